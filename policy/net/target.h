@@ -1,0 +1,44 @@
+/* The canonical form of a destination. The value that is checked is the one dialled and logged. */
+#pragma once
+
+#include <sys/socket.h>
+
+#include "policy/text/slice.h"
+
+enum {
+    HOST_MAX = 253,
+    TARGET_TEXT_SIZE = HOST_MAX + sizeof("[]:65535"),
+};
+
+/* In network order. IPv4 is held as ::ffff:a.b.c.d, so one address has one form. */
+struct address {
+    uint8_t bytes[16];
+};
+
+struct target {
+    char host[HOST_MAX + 1]; /* lower case ASCII, no trailing dot, no brackets */
+    uint16_t port;           /* 0 for a name that is only being looked up */
+    bool is_address;
+    struct address address; /* when is_address */
+};
+
+/* Reads HOST[:PORT] as it comes off the wire. With no `default_port`, a port is required. */
+bool target_parse(struct target *target, struct slice authority, uint16_t default_port);
+
+/* Reads a bare name or address, as SOCKS, DNS and TLS carry it. */
+bool target_from_host(struct target *target, struct slice host, uint16_t port);
+
+void target_from_address(struct target *target, const struct address *address, uint16_t port);
+
+/* Writes HOST:PORT, with brackets round IPv6 and no port if it is 0. Returns `out`. */
+const char *target_format(const struct target *target, char out[TARGET_TEXT_SIZE]);
+
+bool address_is_ipv4(const struct address *address);
+bool address_is_loopback(const struct address *address);
+
+/* False for a family that is neither IPv4 nor IPv6. */
+bool address_from_socket(const struct sockaddr *from, struct address *address, uint16_t *port);
+
+/* Returns the length of what it wrote. */
+socklen_t address_to_socket(const struct address *address, uint16_t port,
+                            struct sockaddr_storage *out);
