@@ -1,0 +1,31 @@
+/* The sandbox's resolver: it answers allowed names with synthetic addresses and forwards nothing.
+ */
+#pragma once
+
+#include <event2/event.h>
+
+#include "logs/record.h"
+
+struct stub_events {
+    void *context;
+    /* The verdict on a name, whose port is 0. Any outcome but a refusal gets an address. */
+    struct verdict (*judge)(void *context, const struct target *name);
+    /* Takes a record for the log. The query is answered when it returns. */
+    void (*on_record)(void *context, struct record *record);
+};
+
+struct stub;
+
+struct stub *stub_new(struct event_base *base, struct stub_events events);
+
+/* Serves a bound UDP socket or a TCP listener. Owns `fd`, whatever the result. */
+bool stub_adopt(struct stub *stub, int fd, bool is_stream);
+
+/*
+ * The target of a transparent connection to `address`: the name that it stands for, or else the
+ * address itself. False, with the address as target, for a synthetic one that was never given out.
+ */
+bool stub_target(const struct stub *stub, const struct address *address, uint16_t port,
+                 struct target *target);
+
+void stub_free(struct stub *stub);
