@@ -1,0 +1,71 @@
+/* Turns a target into a connected stream: resolve, check each address, race them, add TLS. */
+#pragma once
+
+#include "policy/config/policy.h"
+#include "proxy/net/stream.h"
+
+enum {
+    DIAL_TIMEOUT_MS = 30000
+};
+
+struct tls_roots;
+
+/* What every dial of one process shares: the resolver, the roots and the upstream proxy. */
+struct dialer;
+
+/* `roots` outlives the dialer. Starts no thread and opens nothing. */
+struct dialer *dialer_new(struct event_base *base, struct tls_roots *roots);
+
+/* Copies the upstream proxy. Its `is_set` may be false. */
+bool dialer_set_upstream(struct dialer *dialer, const struct endpoint *upstream);
+
+/* The name that this process gives itself in Via, by which it knows its own requests. */
+const char *dialer_pseudonym(const struct dialer *dialer);
+
+/* Cancel every dial first. Does not wait for a lookup that hangs. */
+void dialer_free(struct dialer *dialer);
+
+enum dial_outcome {
+    DIAL_FAILED,
+    DIAL_NO_SUCH_NAME,
+    DIAL_LOOKUP_TIMEOUT,
+    DIAL_NO_ADDRESS_PASSED,
+    DIAL_REFUSED,
+    DIAL_UNREACHABLE,
+    DIAL_TIMEOUT,
+    DIAL_TLS_FAILED,
+    DIAL_UPSTREAM_FAILED,
+    DIAL_EXHAUSTED, /* out of descriptors, memory or room to wait */
+    DIAL_CONNECTED,
+};
+
+struct dial_result {
+    enum dial_outcome outcome;
+    struct stream *stream;  /* the callee's, when connected */
+    const char *cause;      /* otherwise, for a person; valid during the call */
+    bool through_upstream;  /* then `address` is not the target's */
+    struct address address; /* the one that answered */
+};
+
+struct dial_request {
+    const struct target *target; /* copied */
+    bool tls;                    /* shake hands, and verify the target's certificate */
+    bool use_upstream;           /* if there is one; never for this host's loopback */
+    bool forward_http;           /* stop at the upstream, which takes absolute-form requests */
+    struct slice via;            /* the Via of the request being served; copied */
+    uint32_t timeout_ms;         /* for all of it; 0 for DIAL_TIMEOUT_MS */
+    /* Whether one of the target's addresses may be dialled. NULL passes all. */
+    bool (*passes)(void *context, const struct address *address);
+    /* Called once, from the loop. The dial is freed when it returns, and must not be cancelled. */
+    void (*on_done)(void *context, const struct dial_result *result);
+    void *context;
+};
+
+struct dial;
+
+/* NULL when out of memory. */
+struct dial *dial_start(struct dialer *dialer, const struct dial_request *request);
+void dial_cancel(struct dial *dial);
+
+/* Appends the fields that a request to the upstream carries: Via, and its credentials. */
+void dialer_add_upstream_fields(const struct dialer *dialer, struct slice via, struct buffer *out);

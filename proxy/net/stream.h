@@ -1,0 +1,76 @@
+/*
+ * A connection that never blocks, plain or under any number of TLS layers.
+ *
+ * Its owner has one handler, which does all that it can and returns. The handler runs again once a
+ * read that said STREAM_AGAIN may get further, once a backlog has drained, or after a failure. It
+ * may also run for no reason, and it never runs from inside one of these calls.
+ */
+#pragma once
+
+#include <event2/event.h>
+
+#include "policy/text/buffer.h"
+#include "policy/text/fault.h"
+
+enum {
+    STREAM_READ_MAX = 64 * 1024,         /* what one stream_fill adds */
+    STREAM_BACKLOG_MAX = 4 * 1024 * 1024 /* past this, sending fails */
+};
+
+enum stream_status {
+    STREAM_FAILED,
+    STREAM_AGAIN,
+    STREAM_ENDED, /* the peer has no more to send */
+    STREAM_OK,
+};
+
+struct stream;
+struct tls_session;
+
+typedef void stream_handler(void *context);
+
+/* Takes a connected, non-blocking socket, and closes it on failure. */
+struct stream *stream_new(struct event_base *base, int fd);
+
+/* Names the new owner. */
+void stream_own(struct stream *stream, stream_handler *handler, void *context);
+
+/* Reads more bytes onto the end of stream_input. The caller bounds how much it leaves there. */
+enum stream_status stream_fill(struct stream *stream);
+
+/* What has been read and not consumed. Valid until the next fill or consume. */
+struct slice stream_input(const struct stream *stream);
+void stream_consume(struct stream *stream, size_t count);
+
+/* Writes what it can and queues the rest. False once the stream has failed. */
+bool stream_send(struct stream *stream, struct slice bytes);
+
+/* STREAM_OK with nothing queued, STREAM_AGAIN while there is a backlog: the back-pressure. */
+enum stream_status stream_flushed(const struct stream *stream);
+
+/* Sends the end of the stream, after any backlog. Reading goes on. */
+void stream_finish(struct stream *stream);
+
+/* Puts a TLS layer on top, and owns it whatever the result. Unconsumed input goes to the layer. */
+bool stream_secure(struct stream *stream, struct tls_session *session);
+
+/* Call until it is not STREAM_AGAIN. */
+enum stream_status stream_handshake(struct stream *stream, struct fault *fault);
+
+/* The top layer, or NULL. */
+struct tls_session *stream_session(const struct stream *stream);
+
+/* Why it failed, in a few words. */
+const char *stream_problem(const struct stream *stream);
+
+/* For the relay, which moves the bytes of a stream with no TLS layer by itself. */
+int stream_socket(const struct stream *stream);
+void stream_wait(struct stream *stream, short what);
+bool stream_is_dry(const struct stream *stream);
+void stream_set_dry(struct stream *stream);
+
+/* Makes the close a reset, so that the peer cannot take a cut-off stream for a whole one. */
+void stream_abort(struct stream *stream);
+
+/* Closes at once, dropping any backlog. */
+void stream_free(struct stream *stream);
