@@ -128,11 +128,6 @@ struct client {
     struct origin origin;
 };
 
-struct address_range {
-    struct address first;
-    uint8_t prefix_bits; /* of all 128 */
-};
-
 /* Strings that are not set are NULL. All of it belongs to the policy. */
 struct policy {
     struct places places;

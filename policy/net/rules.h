@@ -1,7 +1,7 @@
 /* The network rules in force, compiled, and every question that may be put to them. */
 #pragma once
 
-#include "policy/net/target.h"
+#include "policy/net/pattern.h"
 #include "policy/text/buffer.h"
 #include "policy/text/fault.h"
 
@@ -22,17 +22,6 @@ enum reason {
     REASON_MALFORMED,
 };
 
-enum address_class {
-    ADDRESS_PUBLIC,
-    ADDRESS_PRIVATE,
-    ADDRESS_LOOPBACK,
-    ADDRESS_LINK_LOCAL,
-    ADDRESS_MULTICAST,
-    ADDRESS_METADATA,
-    ADDRESS_RESERVED,
-    ADDRESS_OWN, /* one of this host's */
-};
-
 /* Zero is a refusal. The strings last as long as the rules that gave the verdict. */
 struct verdict {
     enum outcome outcome;
@@ -42,10 +31,6 @@ struct verdict {
     const char *file;                 /* where it was written; a flag's name for a flag */
     uint32_t line;                    /* 0 for a flag */
     bool locked;                      /* the user cannot lift this refusal in their own file */
-};
-
-struct port_range {
-    uint16_t first, last;
 };
 
 struct rules;

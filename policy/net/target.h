@@ -33,10 +33,14 @@ void target_from_address(struct target *target, const struct address *address, u
 /* Writes HOST:PORT, with brackets round IPv6 and no port if it is 0. Returns `out`. */
 const char *target_format(const struct target *target, char out[TARGET_TEXT_SIZE]);
 
+/* Reads dotted IPv4, or IPv6 with no brackets and no zone. */
+bool address_parse(struct address *address, struct slice text);
+
+struct address address_from_ipv4(const void *four_bytes);
 bool address_is_ipv4(const struct address *address);
 bool address_is_loopback(const struct address *address);
 
-/* False for a family that is neither IPv4 nor IPv6. */
+/* False for a family that is neither IPv4 nor IPv6. `port` may be NULL. */
 bool address_from_socket(const struct sockaddr *from, struct address *address, uint16_t *port);
 
 /* Returns the length of what it wrote. */
