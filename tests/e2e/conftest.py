@@ -1,0 +1,139 @@
+"""Fixtures. The program under test is named by the variable POSTERN."""
+import contextlib
+import itertools
+import os
+import resource
+import sys
+from pathlib import Path
+
+import pytest
+
+sys.dont_write_bytecode = True
+pytest.register_assert_rewrite("rig")
+
+from rig import Authority, host as test_host, machine, servers, services  # noqa: E402
+from rig.postern import Postern  # noqa: E402
+from rig.terminal import Terminal  # noqa: E402
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="count a skipped test as a failure")
+
+
+def pytest_configure(config):
+    if hasattr(config, "workerinput"):
+        return
+    binary = Path(os.environ.get("POSTERN", machine.SOURCE / "build/postern")).resolve()
+    if not binary.is_file():
+        raise pytest.UsageError(f"{binary} does not exist: set POSTERN to the program to test")
+    os.environ["POSTERN"] = str(binary)
+    try:
+        machine.enter_suite()
+    except OSError as error:
+        raise pytest.UsageError(f"cannot build the test network: {error}") from error
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item):
+    report = (yield).get_result()
+    if report.skipped and item.config.getoption("no_skips"):
+        report.outcome, report.longrepr = "failed", f"skipped: {report.longrepr}"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def network():
+    authority = Authority()
+    machine.enter_worker(os.environ["POSTERN"],
+                         {**test_host.ETC, "ssl/certs/ca-certificates.crt": authority.pem})
+    os.environ.clear()
+    os.environ.update(machine.environment())
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    return test_host.Host(authority)
+
+
+@pytest.fixture(autouse=True)
+def host(network):
+    """The test host. Each test starts in an empty workspace, in an empty home."""
+    machine.reset()
+    network.reset()
+    yield network
+    network.cleanup.close()
+
+
+@pytest.fixture
+def cleanup(host):
+    with contextlib.ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def postern(cleanup):
+    return Postern(cleanup)
+
+
+@pytest.fixture
+def log(postern):
+    return postern.log
+
+
+@pytest.fixture(params=["namespaces", "fallback"])
+def isolation(request, postern):
+    """Repeats a test with each `postern run` held to one isolation, then the other."""
+    postern.run_options += ["--set", f"sandbox.isolation={request.param}"]
+    return request.param
+
+
+@pytest.fixture
+def home(host):
+    return machine.HOME
+
+
+@pytest.fixture
+def workspace(host):
+    return machine.WORKSPACE
+
+
+@pytest.fixture
+def scratch(host):
+    """A folder of the user's that is in neither home nor /tmp."""
+    return machine.SCRATCH
+
+
+@pytest.fixture
+def tmp_path(host):
+    path = Path("/tmp/test")
+    path.mkdir()
+    return path
+
+
+@pytest.fixture
+def serve_locally(cleanup):
+    """As host.serve, but on the loopback of the machine that postern runs on."""
+    def serve(handler, port=0, *, tls=None, address="127.0.0.1"):
+        server = servers.Server(servers.listen(address, port), handler, tls)
+        cleanup.callback(server.close)
+        return server.port
+    return serve
+
+
+@pytest.fixture
+def tmux(postern, cleanup):
+    """Opens a terminal each time it is called."""
+    numbers = itertools.count()
+
+    def open_terminal(columns=120, rows=40):
+        terminal = Terminal(postern, next(numbers), columns, rows)
+        cleanup.callback(terminal.close)
+        return terminal
+    return open_terminal
+
+
+@pytest.fixture
+def sshd(host):
+    return services.Sshd(host)
+
+
+@pytest.fixture
+def registry(host):
+    return services.Registry(host)

@@ -1,0 +1,49 @@
+"""The system calls that Python does not wrap. Each acts on the calling thread."""
+import ctypes
+import os
+
+NEWNS, NEWUTS, NEWIPC = 0x20000, 0x4000000, 0x8000000
+NEWUSER, NEWPID, NEWNET = 0x10000000, 0x20000000, 0x40000000
+MS_BIND, MS_REC, MS_PRIVATE = 0x1000, 0x4000, 0x40000
+PR_SET_PDEATHSIG, PR_SET_DUMPABLE, PR_SET_KEEPCAPS, PR_CAP_AMBIENT = 1, 4, 8, 47
+AMBIENT_RAISE = 2
+CAPABILITY_VERSION_3 = 0x20080522
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def _call(name, *args):
+    if getattr(_libc, name)(*args) != 0:
+        error = ctypes.get_errno()
+        raise OSError(error, f"{name}{args}: {os.strerror(error)}")
+
+
+def unshare(flags):
+    _call("unshare", flags)
+
+
+def setns(descriptor):
+    _call("setns", descriptor, 0)
+
+
+def prctl(option, *args):
+    _call("prctl", option, *(ctypes.c_ulong(each) for each in (*args, 0, 0, 0, 0)[:4]))
+
+
+def mount(source, target, kind="", flags=0, options=""):
+    _call("mount", os.fsencode(source), os.fsencode(target), kind.encode(), ctypes.c_ulong(flags),
+          options.encode())
+
+
+def use_capabilities(*, hand_down):
+    """Makes every permitted capability effective; with hand_down, programs started get them too."""
+    header = (ctypes.c_uint32 * 2)(CAPABILITY_VERSION_3, 0)
+    sets = (ctypes.c_uint32 * 6)()
+    _call("capget", header, sets)
+    low, high = sets[1], sets[4]
+    sets[:] = [low, low, low if hand_down else 0, high, high, high if hand_down else 0]
+    _call("capset", header, sets)
+    if hand_down:
+        for capability in range(64):
+            if (high << 32 | low) >> capability & 1:
+                prctl(PR_CAP_AMBIENT, AMBIENT_RAISE, capability)
