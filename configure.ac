@@ -52,9 +52,20 @@ PKG_CHECK_MODULES([CMOCKA], [cmocka], [],
     [AC_MSG_WARN([cmocka was not found: "make check" needs it])])
 
 dnl mbedTLS 2.28 ships no pkg-config file.
-AC_CHECK_LIB([mbedtls], [mbedtls_ssl_init], [TLS_LIBS="-lmbedtls -lmbedx509 -lmbedcrypto"],
-    [AC_MSG_ERROR([mbedTLS 2.28 or 3.6 is needed (Debian: libmbedtls-dev)])],
-    [-lmbedx509 -lmbedcrypto])
+AC_ARG_WITH([mbedtls], [AS_HELP_STRING([--with-mbedtls=PREFIX],
+    [link the static mbedTLS libraries under PREFIX instead of the system's])])
+TLS_LIBS="-lmbedtls -lmbedx509 -lmbedcrypto"
+AS_CASE([$with_mbedtls], [''|yes], [], [
+    POSTERN_CPPFLAGS="$POSTERN_CPPFLAGS -isystem $with_mbedtls/include"
+    TLS_LIBS=
+    for name in mbedtls mbedx509 mbedcrypto; do
+        TLS_LIBS="$TLS_LIBS $with_mbedtls/lib/lib$name.a"
+    done])
+saved=$LIBS
+LIBS="$TLS_LIBS -pthread $LIBS"
+AC_CHECK_FUNC([mbedtls_ssl_init], [],
+    [AC_MSG_ERROR([mbedTLS 2.28 or 3.6 is needed (Debian: libmbedtls-dev)])])
+LIBS=$saved
 AC_SUBST([TLS_LIBS])
 
 AC_CONFIG_FILES([Makefile])

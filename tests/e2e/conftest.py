@@ -2,7 +2,6 @@
 import contextlib
 import itertools
 import os
-import resource
 import sys
 from pathlib import Path
 
@@ -11,7 +10,8 @@ import pytest
 sys.dont_write_bytecode = True
 pytest.register_assert_rewrite("rig")
 
-from rig import Authority, host as test_host, machine, servers, services  # noqa: E402
+from rig import machine, servers, services  # noqa: E402
+from rig.host import enter_network  # noqa: E402
 from rig.postern import Postern  # noqa: E402
 from rig.terminal import Terminal  # noqa: E402
 
@@ -23,7 +23,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     if hasattr(config, "workerinput"):
         return
-    binary = Path(os.environ.get("POSTERN", machine.SOURCE / "build/postern")).resolve()
+    binary = Path(os.environ.get("POSTERN", machine.SOURCE / "build/test/postern")).resolve()
     if not binary.is_file():
         raise pytest.UsageError(f"{binary} does not exist: set POSTERN to the program to test")
     os.environ["POSTERN"] = str(binary)
@@ -42,14 +42,7 @@ def pytest_runtest_makereport(item):
 
 @pytest.fixture(scope="session", autouse=True)
 def network():
-    authority = Authority()
-    machine.enter_worker(os.environ["POSTERN"],
-                         {**test_host.ETC, "ssl/certs/ca-certificates.crt": authority.pem})
-    os.environ.clear()
-    os.environ.update(machine.environment())
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    return test_host.Host(authority)
+    return enter_network(os.environ["POSTERN"])
 
 
 @pytest.fixture(autouse=True)

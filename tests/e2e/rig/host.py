@@ -10,6 +10,7 @@ import ssl
 from pathlib import Path
 
 from . import linux, machine, servers
+from .certificates import Authority
 from .processes import Process, run, wait_for, write
 from .watch import Seen, Watch
 from .web import Site
@@ -44,6 +45,13 @@ address add 2001:db8::10/128 dev lo
 address add 2001:db8::7/128 dev lo
 neighbour add 2001:db8:1::2 lladdr 02:00:00:00:00:02 dev eth0
 """
+
+
+def enter_network(binary):
+    """Moves this process onto a machine of its own, and returns the test host beside it."""
+    authority = Authority()
+    machine.enter_worker(binary, {**ETC, "ssl/certs/ca-certificates.crt": authority.pem})
+    return Host(authority)
 
 
 def _namespace():

@@ -5,6 +5,7 @@ user, and what it starts has no privilege, whether the suite was started by root
 """
 import contextlib
 import os
+import resource
 import shutil
 import signal
 import socket
@@ -82,6 +83,10 @@ def enter_worker(binary, etc):
     _overlay_etc({**_accounts(), **etc})
     RUNTIME.parent.mkdir()
     _become_user()
+    os.environ.clear()
+    os.environ.update(environment())
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 def _cover_shared_folders():
