@@ -1,0 +1,197 @@
+"""The benchmark's rows. Each docstring is the row's title."""
+import json
+import os
+import shutil
+import time
+from functools import partial
+from pathlib import Path
+
+import relays
+from relays import NAME, PORT, Relay, load
+from rig import HOME, POSTERN, SCRATCH, WORKSPACE, write
+from rig.processes import Process, run
+
+BWRAP = "bwrap --unshare-all --ro-bind / / --dev /dev --proc /proc".split()
+PROXIES = {"postern": relays.postern, "haproxy": relays.haproxy, "squid": relays.squid,
+           "tinyproxy": relays.tinyproxy}
+LAUNCHES_A_ROUND = 40
+GB = 1e9
+
+
+def _milliseconds(argv):
+    argv = [shutil.which(argv[0]), *map(str, argv[1:])]
+    silence = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_RDWR, 0) for fd in range(3)]
+    environment = dict(os.environ)
+    began = time.perf_counter()
+    _, status = os.waitpid(os.posix_spawn(argv[0], argv, environment, file_actions=silence), 0)
+    elapsed = time.perf_counter() - began
+    assert status == 0, run(argv)
+    return [elapsed * 1000]
+
+
+def _launches(bench, commands, rounds):
+    for argv in commands.values():
+        _milliseconds(argv)
+    contestants = {name: partial(_milliseconds, argv) for name, argv in commands.items()}
+    return bench.report.compare(["ms"], contestants, rounds)[0]
+
+
+def _srt(bench):
+    settings = {"network": {"allowedDomains": [NAME], "deniedDomains": []},
+                "filesystem": {"denyRead": [], "allowWrite": ["."], "denyWrite": []}}
+    return [bench.srt, "--settings", write(SCRATCH / "srt.json", json.dumps(settings))]
+
+
+def launch(bench):
+    """Launch `true` in a git work tree, default policy"""
+    run(["git", "init", "-q"]).ok()
+    ms = _launches(bench, {
+        "postern": [POSTERN, "run", "true"],
+        "bwrap": [*BWRAP, "true"],
+        "postern, fallback": [POSTERN, "run", "--set", "sandbox.isolation=fallback", "true"],
+    }, bench.rounds * LAUNCHES_A_ROUND)
+    if bench.srt:
+        _launches(bench, {"srt": [*_srt(bench), "true"]}, bench.rounds)
+    bench.report.ratio("postern / bwrap", ms["postern"] / ms["bwrap"], most=1.25)
+
+
+def workspace(bench):
+    """Launch `true` among 50,000 files, 20,000 of them outside node_modules"""
+    run(["git", "init", "-q"]).ok()
+    for n in range(50_000):
+        top = "src" if n < 20_000 else "node_modules"
+        write(WORKSPACE / f"{top}/part{n // 400}/unit{n // 20}/file{n}.js")
+    ms = _launches(bench, {"postern": [POSTERN, "run", "true"], "bwrap": [*BWRAP, "true"]},
+                   bench.rounds * LAUNCHES_A_ROUND)
+    bench.report.ratio("postern / bwrap", ms["postern"] / ms["bwrap"], most=4)
+
+
+def bulk(bench):
+    """8 tunnels, download"""
+    def measure(configure):
+        with Relay(configure, **({"splice": True} if configure is relays.haproxy else {})) as relay:
+            before = relay.cpu_seconds()
+            speed = float(run(load("bulk", 8, bench.seconds, relay.route)).ok()) / GB
+            return speed, (relay.cpu_seconds() - before) / (speed * bench.seconds)
+
+    speed, cpu = bench.report.compare(
+        ["GB/s", "CPU s/GB"], {name: partial(measure, each) for name, each in PROXIES.items()},
+        bench.rounds)
+    bench.report.ratio("speed, postern / haproxy", speed["postern"] / speed["haproxy"], least=0.95)
+    bench.report.ratio("CPU, postern / haproxy", cpu["postern"] / cpu["haproxy"], most=1.1)
+
+
+def inside(bench):
+    """8 tunnels, download, from inside the sandbox"""
+    script = shutil.copy(Path(__file__).with_name("inside.py"), WORKSPACE)
+    download = load("bulk", 8, bench.seconds)
+    sandbox = [POSTERN, "run", "--allow", f"{NAME}:{PORT}"]
+    commands = {
+        "direct": [*download, *relays.DIRECT],
+        "postern": [*sandbox, "python3", script, "proxy", NAME, PORT, *download],
+        "postern, transparent": [*sandbox, "python3", script, "transparent", NAME, PORT, *download],
+    }
+    if bench.srt:
+        commands["srt"] = [*_srt(bench), "python3", script, "proxy", NAME, PORT, *download]
+    speed, = bench.report.compare(
+        ["GB/s"], {name: lambda argv=argv: [float(run(argv).ok()) / GB]
+                   for name, argv in commands.items()}, bench.rounds)
+    for name in list(commands)[1:]:
+        bench.report.ratio(f"{name} / direct", speed[name] / speed["direct"],
+                           least=None if name == "srt" else 0.65)
+
+
+def _tunnels_a_second(bench, configure, count=1):
+    with Relay(configure, count) as relay:
+        return float(run(load("rate", 32, bench.seconds, relay.route)).ok()), relay.start_seconds
+
+
+def rate(bench):
+    """New tunnels a second, by name, 32 at once"""
+    speed, = bench.report.compare(
+        ["/s"], {name: partial(_tunnels_a_second, bench, each) for name, each in PROXIES.items()},
+        bench.rounds)
+    bench.report.ratio("postern / haproxy", speed["postern"] / speed["haproxy"], least=0.85)
+
+
+def rules(bench):
+    """New tunnels a second with 100,000 rules, and the time from start to the first"""
+    speed, start = bench.report.compare(["/s", "s"], {
+        "postern": partial(_tunnels_a_second, bench, relays.postern, 100_000),
+        "postern, one rule": partial(_tunnels_a_second, bench, relays.postern),
+        "squid": partial(_tunnels_a_second, bench, relays.squid, 100_000),
+    }, bench.rounds)
+    bench.report.ratio("rate / rate with one rule", speed["postern"] / speed["postern, one rule"],
+                       least=0.9)
+    bench.report.ratio("rate, postern / squid", speed["postern"] / speed["squid"], least=2)
+    bench.report.ratio("start, postern / squid", start["postern"] / start["squid"], most=0.1)
+
+
+def idle(bench):
+    """5,000 idle tunnels: the relay's own memory and descriptors, for each"""
+    count = 5000
+
+    def measure(configure):
+        with Relay(configure) as relay:
+            memory, descriptors = relay.memory_bytes(), relay.descriptors()
+            clients = Process(load("idle", count, 600, relay.route))
+            try:
+                clients.wait_output("holding")
+                return ((relay.memory_bytes() - memory) / count / 1000,
+                        round((relay.descriptors() - descriptors) / count, 2))
+            finally:
+                clients.discard()
+
+    memory, descriptors = bench.report.compare(
+        ["KB", "descriptors"], {name: partial(measure, each) for name, each in PROXIES.items()}, 1)
+    bench.report.ratio("postern, KB", memory["postern"], most=1)
+    bench.report.ratio("postern, descriptors", descriptors["postern"], most=2)
+
+
+def _write_records(path, count):
+    began = time.time() - 3600
+    with write(path).open("w") as file:
+        for n in range(count):
+            stamp = time.strftime("%Y-%m-%dT%H:%M:%S.000Z", time.gmtime(began + n * 3600 / count))
+            host = f"host{n * 7919 % 997}.test"
+            outcome = ('"event":"allowed"' if n % 2 else
+                       f'"event":"refused","reason":"unlisted","hint":"allow = {host}"')
+            file.write(f'{{"v":1,"time":"{stamp}","run":"{n // 5000:08x}",{outcome},'
+                       f'"host":"{host}","port":443,"via":"connect","command":"pip",'
+                       f'"workspace":"{WORKSPACE}"}}\n')
+
+
+def log(bench):
+    """Read 1,000,000 records: 997 hosts, half of the records refusals"""
+    path, usage = HOME / ".local/state/postern/log.jsonl", SCRATCH / "usage"
+    _write_records(path, 1_000_000)
+    assert "host996.test" in run([POSTERN, "log"]).ok()
+
+    def measure(*argv):
+        elapsed, = _milliseconds(["time", "-f", "%M", "-o", usage, *argv])
+        return elapsed / 1000, int(usage.read_text()) * 1024 / 1e6
+
+    seconds, memory = bench.report.compare(["s", "MB"], {
+        "postern log": partial(measure, POSTERN, "log"),
+        "jq -r .host": partial(measure, "jq", "-r", ".host", path),
+    }, bench.rounds)
+    bench.report.ratio("time, postern / jq", seconds["postern log"] / seconds["jq -r .host"],
+                       most=1)
+    bench.report.ratio("postern, MB", memory["postern log"], most=50)
+
+
+def inspected(bench):
+    """One HTTPS download of 256 MiB by curl, from inside the sandbox"""
+    def measure(policy):
+        config = write(SCRATCH / "postern.ini", f"[network]\nallow = {NAME}\n{policy}")
+        return [float(run([POSTERN, "run", "--config", config, "curl", "-fsSo", os.devnull, "-w",
+                           "%{speed_download}", f"https://{NAME}/bytes/{256 << 20}"]).ok()) / 1e6]
+
+    bench.report.compare(["MB/s"], {
+        "opaque tunnel": partial(measure, ""),
+        "inspected": partial(measure, f"[inspect {NAME}]\nallow = GET /**\n"),
+    }, bench.rounds)
+
+
+ROWS = {row.__name__: row
+        for row in (launch, workspace, bulk, inside, rate, rules, idle, log, inspected)}
