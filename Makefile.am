@@ -23,7 +23,33 @@ TESTS = $(check_PROGRAMS)
 
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = .clang-format
+EXTRA_DIST = .ci .clang-format .clang-tidy .flake8 contrib man tests/bench tests/e2e tests/fuzz \
+	$(srcdir)/*.md $(srcdir)/tests/unit/*.h
+
+dist-hook:
+	find $(distdir) -name __pycache__ -prune -exec chmod -R u+w {} + -exec rm -r {} +
+
+PYTEST = /usr/bin/python3 -B -m pytest -q
+
+installcheck-local:
+	POSTERN=$(DESTDIR)$(bindir)/postern $(PYTEST) $(srcdir)/tests/e2e/test_main_job.py
+
+# make bench BENCH="--rounds 9 launch bulk"; BENCH=--help lists the rows.
+EXTRA_PROGRAMS = tests/bench/load
+tests_bench_load_LDADD =
+CLEANFILES += $(EXTRA_PROGRAMS)
+.PHONY: bench
+bench: all tests/bench/load
+	$(srcdir)/contrib/install-packages bench
+	/usr/bin/python3 -B $(srcdir)/tests/bench/bench.py --build . $(BENCH)
+
+# For tests/fuzz/run, which configures a build with clang.
+.PHONY: libraries fuzzer
+libraries: $(BUILT_SOURCES)
+	$(MAKE) $(AM_MAKEFLAGS) $(noinst_LIBRARIES)
+fuzzer:
+	$(COMPILE) -fsanitize=fuzzer -Wno-missing-prototypes $(srcdir)/tests/fuzz/fuzz_$(NAME).c \
+	    -o fuzz_$(NAME) $(postern_LDADD)
 
 include policy/command/local.am
 include policy/local.am
@@ -35,3 +61,4 @@ include proxy/telemetry/local.am
 include launcher/local.am
 include launcher/files/local.am
 include launcher/isolation/local.am
+include contrib/local.am

@@ -1,0 +1,61 @@
+# Completion for bash. Commands and options are read from postern's own --help.
+
+_postern_offer() {
+    mapfile -t COMPREPLY < <(compgen "$@" -- "$cur")
+}
+
+_postern_presets() {
+    "$1" presets 2>/dev/null | sed -n 's/^ *@\{0,1\}\([a-z][a-z0-9_-]*\)  .*/\1/p'
+}
+
+_postern_rules() {
+    _postern_offer -W "$(_postern_presets "$1" | sed 's/^/@/')"
+}
+
+_postern() {
+    local cur prev words cword help at
+    _init_completion -n =:@ || return
+    local program=${words[0]} command=${words[1]}
+
+    if ((cword == 1)) || [[ $command == help ]]; then
+        help=$("$program" --help | sed -n '/^Commands:/,/^$/s/^  \([a-z]*\) .*/\1/p')
+        _postern_offer -W "$help --help --version"
+        return
+    fi
+    help=$("$program" "$command" --help 2>/dev/null | sed -n '/^Options:/,/^$/p')
+
+    # The options of these two end at the first other word, which begins a command of its own.
+    if [[ $command == run || $command == escalate ]]; then
+        for ((at = 2; at <= cword; at++)); do
+            if ((at < cword)) && [[ ${words[at]} == -- ]]; then
+                ((at++))
+            elif [[ ${words[at]} == -* ]]; then
+                [[ $help != *"  ${words[at]} "[!\ ]* ]] || ((at++))
+                continue
+            fi
+            # COMP_WORDS is also split at = and :, so count back from the end.
+            _command_offset "$((at == cword ? COMP_CWORD : COMP_CWORD - (cword - at)))"
+            return
+        done
+    fi
+
+    local value
+    value=$(awk -v option="$prev" '$1 == option && index($0, $1 " " $2) { print $2 }' <<<"$help")
+    case $prev:$value in
+    --mode:*) _postern_offer -W "network workspace strict" ;;
+    --tier:*) _postern_offer -W "none proxy-only open" ;;
+    --shell:*) _postern_offer -W "sh fish" ;;
+    --run:*) _postern_offer -W last ;;
+    *:FILE | *:PATH) _filedir ;;
+    *:DIR) _filedir -d ;;
+    *:RULE) _postern_rules "$program" ;;
+    *:) case $command:$cur in
+        *:-*) _postern_offer -W "$(awk '$1 ~ /^--/ { print $1 }' <<<"$help")" ;;
+        allow:* | deny:*) _postern_rules "$program" ;;
+        presets:*) _postern_offer -W "$(_postern_presets "$program")" ;;
+        import:*) _filedir ;;
+        esac ;;
+    esac
+}
+
+complete -F _postern postern

@@ -1,0 +1,70 @@
+"""The completions offer what --help lists, in each real shell."""
+import re
+
+import pytest
+
+from rig import SOURCE, write
+
+FOLDER = SOURCE / "contrib/completions"
+
+# Each prints, for every argument, the candidates for that command line and then a line "END".
+BASH = f"""
+source /usr/share/bash-completion/bash_completion; source {FOLDER}/postern.bash
+for COMP_LINE; do
+    read -ra COMP_WORDS <<<"$COMP_LINE"; [[ $COMP_LINE != *" " ]] || COMP_WORDS+=("")
+    COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1)) COMP_POINT=${{#COMP_LINE}} COMPREPLY=()
+    _postern; printf '%s\\n' "${{COMPREPLY[@]}}" END
+done
+"""
+FISH = f"""
+source {FOLDER}/postern.fish
+for line in $argv; complete --do-complete $line | cut -f 1; echo END; end
+"""
+# zsh completes only in its line editor, so one is run on a pty, with compadd made to report.
+ZSH_SETUP = f"""
+fpath=({FOLDER} $fpath); autoload compinit; compinit -u -D
+compadd() {{
+    local -a found
+    [[ " $* " == *" -"[OAD]" "* ]] || {{ builtin compadd -O found "$@"; print -l $found >>~/found }}
+    builtin compadd "$@"
+}}
+report() {{ zle complete-word; print END >>~/found; BUFFER=; print REPORTED }}
+zle -N report; bindkey '^T' report; unsetopt autolist; PS1=READY
+"""
+ZSH = """
+zmodload zsh/zpty; zpty shell zsh -d -i; zpty -r shell seen '*READY*'
+for line; do zpty -wn shell "$line"$'\\x14'; zpty -r shell seen '*REPORTED*'; done
+zpty -d shell; cat ~/found
+"""
+SHELLS = {"bash": ["bash", "-c", BASH, "bash"], "fish": ["fish", "--no-config", "-c", FISH],
+          "zsh": ["zsh", "-fc", ZSH, "zsh"]}
+
+
+def section(text, title):
+    return set(re.findall(r"^  (\S+)", text.split(f"{title}:\n")[1].split("\n\n")[0], re.M))
+
+
+@pytest.mark.parametrize("shell", SHELLS)
+def test_completions_match_the_help(postern, home, workspace, shell):
+    write(home / ".zshrc", ZSH_SETUP)
+    write(workspace / "policy.ini")
+    commands = section(postern("--help").ok(), "Commands")
+    assert {"run", "proxy", "log"} <= commands
+    expected = {
+        **{f"postern {each} --": section(postern(each, "--help").ok(), "Options")
+           for each in commands},
+        "postern pr": {each for each in commands if each.startswith("pr")},
+        "postern run --mode ": {"network", "workspace", "strict"},
+        "postern run --quiet --tier ": {"none", "proxy-only", "open"},
+        "postern run --config pol": {"policy.ini"},
+        "postern run --allow @py": {"@pypi"},
+        "postern allow @py": {"@pypi"},
+        "postern presets py": {"pypi"},
+        "postern run --allow a.test whoam": {"whoami"},
+        "postern run -- whoam": {"whoami"},
+        "postern run --quiet postern pre": {"presets"},
+    }
+    answers = postern.outside(*SHELLS[shell], *expected).ok().split("END\n")[:-1]
+    offered = {line: {word for word in answer.split() if word.startswith(line.split(" ")[-1])}
+               for line, answer in zip(expected, answers)}
+    assert offered == expected
