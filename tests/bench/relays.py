@@ -1,4 +1,5 @@
 """postern and the other relays, each set up to carry tunnels to the origin with its log on."""
+import os
 import time
 from pathlib import Path
 
@@ -77,9 +78,13 @@ DIRECT = (Host.V4, PORT)
 
 
 def _tree(pid):
-    tasks = list(Path(f"/proc/{pid}/task").iterdir())
-    children = [child for task in tasks for child in (task / "children").read_text().split()]
-    return [Path(f"/proc/{pid}"), *(each for child in children for each in _tree(child))]
+    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    return [pid, *(each for child in children for each in _tree(int(child)))]
+
+
+def _cpu_clock(pid):
+    """As clock_getcpuclockid(3), which Python lacks."""
+    return ~pid << 3 | 2
 
 
 class Relay:
@@ -104,14 +109,12 @@ class Relay:
         run(["rm", "-rf", self.folder])
 
     def cpu_seconds(self):
-        """Of the threads alive now."""
-        return sum(int(task.read_text().split()[0]) for process in _tree(self.process.pid)
-                   for task in process.glob("task/*/schedstat")) / 1e9
+        return sum(time.clock_gettime(_cpu_clock(pid)) for pid in _tree(self.process.pid))
 
     def memory_bytes(self):
-        return 1024 * sum(int(line.split()[1]) for process in _tree(self.process.pid)
-                          for line in (process / "smaps_rollup").read_text().splitlines()
+        return 1024 * sum(int(line.split()[1]) for pid in _tree(self.process.pid)
+                          for line in Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
                           if line.startswith("Anonymous:"))
 
     def descriptors(self):
-        return sum(len(list((process / "fd").iterdir())) for process in _tree(self.process.pid))
+        return sum(len(os.listdir(f"/proc/{pid}/fd")) for pid in _tree(self.process.pid))
