@@ -1,0 +1,89 @@
+#include "proxy/tls/chain.h"
+
+#include <stdlib.h>
+
+#include "proxy/tls/library.h"
+
+struct chain *chain_new(struct fault *fault)
+{
+    if (!library_start()) {
+        fault_format(fault, 0, "mbedTLS cannot be initialised");
+        return NULL;
+    }
+    struct chain *chain = calloc(1, sizeof(*chain));
+    if (chain == NULL) {
+        fault_format(fault, 0, "out of memory");
+        return NULL;
+    }
+    chain->holders = 1;
+    mbedtls_x509_crt_init(&chain->certificates);
+    mbedtls_pk_init(&chain->key);
+    return chain;
+}
+
+static bool parse_certificates(struct chain *chain, struct slice pem, bool need_all,
+                               struct fault *fault)
+{
+    __attribute__((cleanup(buffer_wipe))) struct buffer text = {0};
+
+    buffer_add(&text, pem);
+    if (text.failed)
+        return fault_memory(fault);
+    const int unread = mbedtls_x509_crt_parse(&chain->certificates, (const unsigned char *)text.at,
+                                              text.length + 1);
+    if (unread < 0 || (need_all && unread > 0))
+        return fault_set(fault, "expected RSA or ECDSA certificates in PEM form");
+    return true;
+}
+
+static bool parse_key(struct chain *chain, struct slice pem, struct fault *fault)
+{
+    __attribute__((cleanup(buffer_wipe))) struct buffer text = {0};
+
+    buffer_add(&text, pem);
+    if (text.failed)
+        return fault_memory(fault);
+    if (library_parse_key(&chain->key, &text) != 0)
+        return fault_set(fault, "expected an RSA or ECDSA key in PEM form, with no passphrase");
+    if (library_check_pair(&chain->certificates.pk, &chain->key) != 0)
+        return fault_set(fault, "the key does not belong to the first certificate");
+    return true;
+}
+
+struct chain *chain_of_roots(struct slice pem, struct fault *fault)
+{
+    struct chain *chain = chain_new(fault);
+
+    if (chain != NULL && !parse_certificates(chain, pem, false, fault))
+        chain_release(&chain);
+    return chain;
+}
+
+struct chain *chain_with_key(struct slice certificates, struct slice key, struct fault *fault)
+{
+    struct chain *chain = chain_new(fault);
+
+    if (chain != NULL &&
+        !(parse_certificates(chain, certificates, true, fault) && parse_key(chain, key, fault)))
+        chain_release(&chain);
+    return chain;
+}
+
+struct chain *chain_hold(struct chain *chain)
+{
+    if (chain != NULL)
+        chain->holders++;
+    return chain;
+}
+
+void chain_release(struct chain **chain)
+{
+    struct chain *held = *chain;
+
+    *chain = NULL;
+    if (held == NULL || --held->holders > 0)
+        return;
+    mbedtls_x509_crt_free(&held->certificates);
+    mbedtls_pk_free(&held->key);
+    free(held);
+}

@@ -1,0 +1,28 @@
+/* Parsed certificates, with or without a private key, shared by the sessions that use them. */
+#pragma once
+
+#include <mbedtls/x509_crt.h>
+
+#include "policy/text/buffer.h"
+#include "policy/text/fault.h"
+
+struct chain {
+    size_t holders;
+    mbedtls_x509_crt certificates;
+    mbedtls_pk_context key;
+};
+
+#define AUTO_CHAIN __attribute__((cleanup(chain_release)))
+
+/* Empty, with one holder. */
+struct chain *chain_new(struct fault *fault);
+
+/* Roots to verify against. Those that the library cannot read are left out; one must remain. */
+struct chain *chain_of_roots(struct slice pem, struct fault *fault);
+
+/* Certificates to present, the first of which belongs to `key`. */
+struct chain *chain_with_key(struct slice certificates, struct slice key, struct fault *fault);
+
+/* Both accept NULL. */
+struct chain *chain_hold(struct chain *chain);
+void chain_release(struct chain **chain);

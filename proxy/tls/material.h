@@ -1,0 +1,21 @@
+/* The files that TLS needs, as the supervisor reads them. tls_material_gather packs them in order.
+ */
+#pragma once
+
+#include "policy/config/policy.h"
+
+enum material {
+    MATERIAL_ROOTS,
+    MATERIAL_AUTHORITY, /* its certificate and its key */
+    MATERIAL_CERTIFICATE,
+    MATERIAL_KEY,
+    MATERIAL_CLIENT_ROOTS,
+    MATERIAL_KINDS,
+};
+
+/* Appends the system's roots and those of [tls] ca. */
+bool material_roots(const struct policy *policy, struct buffer *out, struct fault *fault);
+
+/* Makes the authority of `postern proxy` if it has none, and updates the files that clients read.
+ */
+bool material_publish_authority(const struct policy *policy, struct fault *fault);
