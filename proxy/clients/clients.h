@@ -4,11 +4,17 @@
 #include "logs/record.h"
 #include "policy/config/policy.h"
 
+enum {
+    CLIENTS_PROOF_SIZE = 32
+};
+
 /* The other end of one connection. Starts as zero. */
 struct caller {
     struct address address;
     char name[RECORD_NAME_SIZE]; /* of its [client] section; empty while it has none */
     struct tally *tally;         /* where it is counted */
+    bool by_password;
+    unsigned char proof[CLIENTS_PROOF_SIZE]; /* the digest of that password */
 };
 
 enum admission {
@@ -28,10 +34,11 @@ struct credentials {
 
 struct clients;
 
-/*
- * For the supervisor: reads the password files, and appends what clients_load needs. Refuses a
- * policy that would leave a listener beyond loopback open to all.
- */
+/* Refuses a policy that would leave a listener beyond loopback open to all. */
+bool clients_check_listener(const struct policy *policy, struct fault *fault);
+
+/* For the supervisor: checks the listener, reads the passwords, and appends what clients_load
+ * takes. */
 bool clients_gather(const struct policy *policy, struct buffer *out, struct fault *fault);
 
 /* Until it is loaded, it admits everyone with no cap, as a run's proxy does. */

@@ -3,7 +3,20 @@
 
 #include "policy/config/policy.h"
 
-struct secrets;
+enum {
+    SECRET_MIN = 6, /* a shorter one would turn up, and be replaced, in innocent replies */
+    SECRET_MAX = 8192,
+};
+
+struct held_secret {
+    struct buffer name, value, stand_in;
+    struct list headers;
+};
+
+struct secrets {
+    size_t count;
+    struct held_secret at[];
+};
 
 /*
  * Copies the values, one for each of the policy's secrets, and gives each a stand-in. Call it
@@ -14,6 +27,10 @@ struct secrets *secrets_new(const struct policy *policy, const struct buffer *va
 
 /* Sets NAME=STAND-IN for each secret. */
 void secrets_variables(const struct secrets *secrets, struct list *variables);
+
+/* Appends the stand-in that `postern proxy` keeps for a secret: nothing, if it has none yet. */
+bool secrets_read_kept(const struct policy *policy, const char *name, struct buffer *out,
+                       struct fault *fault);
 
 /* Wipes the values. */
 void secrets_free(struct secrets *secrets);

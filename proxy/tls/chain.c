@@ -24,7 +24,7 @@ struct chain *chain_new(struct fault *fault)
 static bool parse_certificates(struct chain *chain, struct slice pem, bool need_all,
                                struct fault *fault)
 {
-    __attribute__((cleanup(buffer_wipe))) struct buffer text = {0};
+    AUTO_WIPE struct buffer text = {0};
 
     buffer_add(&text, pem);
     if (text.failed)
@@ -38,7 +38,7 @@ static bool parse_certificates(struct chain *chain, struct slice pem, bool need_
 
 static bool parse_key(struct chain *chain, struct slice pem, struct fault *fault)
 {
-    __attribute__((cleanup(buffer_wipe))) struct buffer text = {0};
+    AUTO_WIPE struct buffer text = {0};
 
     buffer_add(&text, pem);
     if (text.failed)

@@ -9,6 +9,7 @@ enum {
     RECORD_HANDSHAKE = 0x16,
     RECORD_LAST_TYPE = 0x18,
     RECORD_MAJOR_VERSION = 3,
+    RECORD_IGNORED_VERSION_MAX = 0x0f,
     RECORD_HEAD_SIZE = 5,
     RECORD_MAX = 16384,
     MESSAGE_CLIENT_HELLO = 1,
@@ -94,6 +95,18 @@ static enum hello read_records(struct slice bytes, uint16_t port, struct target 
     return found;
 }
 
+/* Some servers ignore a record's version, so a hello under a false one is still a hello. */
+static enum hello read_odd_version(struct slice bytes)
+{
+    if (bytes.at[0] != RECORD_HANDSHAKE || (uint8_t)bytes.at[1] > RECORD_IGNORED_VERSION_MAX)
+        return HELLO_NOT_TLS;
+    if (bytes.length <= RECORD_HEAD_SIZE)
+        return HELLO_INCOMPLETE;
+    const bool has_content = bytes.at[3] != 0 || bytes.at[4] != 0;
+    return has_content && bytes.at[RECORD_HEAD_SIZE] == MESSAGE_CLIENT_HELLO ? HELLO_MALFORMED
+                                                                             : HELLO_NOT_TLS;
+}
+
 enum hello hello_parse(struct slice bytes, uint16_t port, struct target *name)
 {
     /*
@@ -103,7 +116,7 @@ enum hello hello_parse(struct slice bytes, uint16_t port, struct target *name)
     if (bytes.length > 0 && (bytes.at[0] < RECORD_FIRST_TYPE || bytes.at[0] > RECORD_LAST_TYPE))
         return HELLO_NOT_TLS;
     if (bytes.length > 1 && bytes.at[1] != RECORD_MAJOR_VERSION)
-        return HELLO_NOT_TLS;
+        return read_odd_version(bytes);
     if (bytes.length > HELLO_MAX)
         bytes.length = HELLO_MAX;
 

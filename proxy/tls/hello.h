@@ -10,7 +10,7 @@ enum {
 enum hello {
     HELLO_MALFORMED,
     HELLO_INCOMPLETE, /* call again with these bytes and more; never past HELLO_MAX */
-    HELLO_NOT_TLS,    /* known from the first byte, or at most the second */
+    HELLO_NOT_TLS,    /* nearly always known from the first byte; by the sixth at the latest */
     HELLO_NAMELESS,
     HELLO_NAMED,
 };

@@ -12,6 +12,7 @@
 #include <time.h>
 
 #include "proxy/tls/library.h"
+#include "proxy/tls/wire.h"
 
 #define BYTES(literal) ((struct slice){literal, sizeof(literal) - 1})
 
@@ -184,7 +185,7 @@ static void add_leaf_extensions(struct buffer *der, const struct target *host)
     add_extension(der, BYTES(MBEDTLS_OID_EXTENDED_KEY_USAGE), false, &value);
 
     if (host->is_address)
-        add(&value, TAG_IP_ADDRESS, issue_address_bytes(&host->address));
+        add(&value, TAG_IP_ADDRESS, wire_address(&host->address));
     else
         add(&value, TAG_DNS_NAME, slice_of(host->host));
     wrap(&value, 0, TAG_SEQUENCE);
@@ -311,11 +312,4 @@ bool issue_write_key(struct chain *chain, struct buffer *out, struct fault *faul
     buffer_add_text(out, (const char *)pem);
     explicit_bzero(pem, sizeof(pem));
     return !out->failed || fault_memory(fault);
-}
-
-struct slice issue_address_bytes(const struct address *address)
-{
-    const struct slice all = {(const char *)address->bytes, sizeof(address->bytes)};
-
-    return address_is_ipv4(address) ? slice_skip(all, all.length - 4) : all;
 }

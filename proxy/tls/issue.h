@@ -17,6 +17,3 @@ struct chain *issue_leaf(struct chain *authority, const struct target *host, str
 bool issue_write_certificate(const mbedtls_x509_crt *certificate, struct buffer *out,
                              struct fault *fault);
 bool issue_write_key(struct chain *chain, struct buffer *out, struct fault *fault);
-
-/* An address as a subjectAltName holds it: 4 bytes or 16. */
-struct slice issue_address_bytes(const struct address *address);

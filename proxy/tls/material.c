@@ -101,7 +101,7 @@ static bool keep_authority(const struct policy *policy, struct slice roots, stru
 
 bool material_publish_authority(const struct policy *policy, struct fault *fault)
 {
-    __attribute__((cleanup(buffer_wipe))) struct buffer pem = {0};
+    AUTO_WIPE struct buffer pem = {0};
     AUTO_BUFFER struct buffer roots = {0};
 
     return material_roots(policy, &roots, fault) &&

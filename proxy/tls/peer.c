@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "proxy/tls/issue.h"
 #include "proxy/tls/library.h"
+#include "proxy/tls/wire.h"
 
 static struct slice slice_of_der(const mbedtls_x509_buf *der)
 {
@@ -15,7 +15,7 @@ static struct slice slice_of_der(const mbedtls_x509_buf *der)
 
 bool peer_has_address(const mbedtls_x509_crt *certificate, const struct address *address)
 {
-    const struct slice wanted = issue_address_bytes(address);
+    const struct slice wanted = wire_address(address);
 
     for (const mbedtls_x509_sequence *name = &certificate->subject_alt_names; name != NULL;
          name = name->next)

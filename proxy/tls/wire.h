@@ -1,7 +1,7 @@
 /* Takes big-endian fields off the front of untrusted bytes. Each is false if too few are left. */
 #pragma once
 
-#include "policy/text/slice.h"
+#include "policy/net/target.h"
 
 static inline bool wire_bytes(struct slice *rest, size_t count, struct slice *out)
 {
@@ -30,4 +30,12 @@ static inline bool wire_vector(struct slice *rest, size_t width, struct slice *o
     size_t length = 0;
 
     return wire_number(rest, width, &length) && wire_bytes(rest, length, out);
+}
+
+/* An address as certificates and DNS records hold it: 4 bytes or 16. */
+static inline struct slice wire_address(const struct address *address)
+{
+    const struct slice all = {(const char *)address->bytes, sizeof(address->bytes)};
+
+    return address_is_ipv4(address) ? slice_skip(all, all.length - 4) : all;
 }

@@ -1,0 +1,29 @@
+/* Decides the reply to one DNS message, and what the log is told of it. Touches no socket. */
+#pragma once
+
+#include "proxy/dns/names.h"
+#include "proxy/dns/stub.h"
+
+enum {
+    ANSWER_RECENT = 32
+};
+
+/* A name that was just refused, and the types of record that were asked for since it was logged. */
+struct recent_refusal {
+    char host[HOST_MAX + 1];
+    int64_t time_ms;
+    uint64_t types;
+};
+
+/* Zero but for `events` at first. */
+struct answerer {
+    struct stub_events events;
+    struct names names;
+    struct recent_refusal recent[ANSWER_RECENT];
+    size_t next_recent;
+};
+
+/* Appends the reply, if the message gets one. False for a malformed message. */
+bool answer_message(struct answerer *answerer, struct slice message, struct buffer *out);
+
+void answer_log_malformed(struct answerer *answerer, const char *detail);

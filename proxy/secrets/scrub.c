@@ -1,0 +1,151 @@
+#include "proxy/secrets/scrub.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "policy/text/list.h"
+#include "proxy/secrets/basic.h"
+
+enum {
+    ANCHOR_SIZE = 2
+};
+
+static bool is_token_byte(char byte)
+{
+    return (byte >= 'a' && byte <= 'z') || (byte >= 'A' && byte <= 'Z') ||
+           (byte >= '0' && byte <= '9') || (byte != '\0' && strchr("-_.~+/=:", byte) != NULL);
+}
+
+void scrub_add(struct scrub *scrub, struct slice text, struct slice replacement, const char *owner)
+{
+    struct needle *grown =
+        list_grow(scrub->needles, scrub->count, &scrub->capacity, sizeof(*grown));
+
+    if (grown != NULL)
+        scrub->needles = grown;
+    if (grown == NULL || text.length == 0 || text.length != replacement.length) {
+        scrub->failed = true;
+        return;
+    }
+    struct needle *needle = &scrub->needles[scrub->count++];
+    *needle = (struct needle){.owner = owner, .is_token = true};
+    buffer_add(&needle->text, text);
+    buffer_add(&needle->replacement, replacement);
+    for (size_t i = 0; i < text.length; i++)
+        needle->is_token &= is_token_byte(text.at[i]);
+    scrub->starts[(uint8_t)text.at[0]] = true;
+    scrub->failed |= needle->text.failed || needle->replacement.failed;
+}
+
+/* The digits that depend on `text` alone, when `offset` bytes of its group of three come first. */
+static struct slice encode_at(struct slice text, size_t offset, struct buffer *digits)
+{
+    AUTO_WIPE struct buffer shifted = {0};
+
+    (void)buffer_reserve(&shifted, offset + text.length);
+    buffer_add(&shifted, (struct slice){"  ", offset});
+    buffer_add(&shifted, text);
+    basic_encode(buffer_slice(&shifted), digits);
+    if (shifted.failed || digits->failed)
+        return slice_of("");
+    return slice_skip((struct slice){digits->at, shifted.length * 8 / 6}, (offset * 8 + 5) / 6);
+}
+
+void scrub_add_with_base64(struct scrub *scrub, struct slice text, struct slice replacement,
+                           const char *owner)
+{
+    scrub_add(scrub, text, replacement, owner);
+    for (size_t offset = 0; offset < 3; offset++) {
+        AUTO_WIPE struct buffer from = {0};
+        AUTO_WIPE struct buffer to = {0};
+
+        scrub_add(scrub, encode_at(text, offset, &from), encode_at(replacement, offset, &to),
+                  owner);
+    }
+}
+
+/*
+ * Whether the end of what has come could grow into the needle. Only its first bytes are compared:
+ * were it held for a true prefix alone, a client could read a secret off the delays, a byte at a
+ * time, by having a host echo its guesses.
+ */
+static bool may_begin(const struct needle *needle, struct slice tail)
+{
+    if (memcmp(tail.at, needle->text.at, tail.length < ANCHOR_SIZE ? tail.length : ANCHOR_SIZE) !=
+        0)
+        return false;
+    for (size_t i = tail.length; i-- > ANCHOR_SIZE;)
+        if (needle->is_token ? !is_token_byte(tail.at[i]) : (uint8_t)tail.at[i] < ' ')
+            return false;
+    return true;
+}
+
+/* Finds the longest needle at the start of `tail`, if any. False if only more bytes can tell. */
+static bool match(struct scrub *scrub, struct slice tail, bool is_last, struct needle **found)
+{
+    *found = NULL;
+    for (size_t i = 0; i < scrub->count; i++) {
+        struct needle *needle = &scrub->needles[i];
+        const struct buffer *text = &needle->text;
+
+        if (text->length > tail.length) {
+            if (!is_last && may_begin(needle, tail))
+                return false;
+        } else if (text->at[0] == tail.at[0] && memcmp(text->at, tail.at, text->length) == 0 &&
+                   (*found == NULL || text->length > (*found)->text.length)) {
+            *found = needle;
+        }
+    }
+    return true;
+}
+
+/* Returns how many bytes are settled. */
+static size_t replace_in_place(struct scrub *scrub, char *bytes, size_t length, bool is_last)
+{
+    for (size_t at = 0; at < length; at++) {
+        struct needle *found = NULL;
+
+        if (!scrub->starts[(uint8_t)bytes[at]])
+            continue;
+        if (!match(scrub, (struct slice){bytes + at, length - at}, is_last, &found))
+            return at;
+        if (found == NULL)
+            continue;
+        memcpy(bytes + at, found->replacement.at, found->replacement.length);
+        found->was_seen = true;
+        at += found->replacement.length - 1;
+    }
+    return length;
+}
+
+void scrub_feed(struct scrub *scrub, struct buffer *held, struct slice bytes, bool is_last,
+                struct buffer *out)
+{
+    buffer_add(held, bytes);
+    if (scrub->failed || held->failed) {
+        if (out != NULL)
+            out->failed = true;
+        return;
+    }
+    const size_t settled = replace_in_place(scrub, held->at, held->length, is_last);
+    if (out != NULL)
+        buffer_add(out, (struct slice){held->at, settled});
+    buffer_consume(held, settled);
+}
+
+void scrub_text(struct scrub *scrub, struct slice text, struct buffer *out)
+{
+    AUTO_WIPE struct buffer held = {0};
+
+    scrub_feed(scrub, &held, text, true, out);
+}
+
+void scrub_clear(struct scrub *scrub)
+{
+    for (size_t i = 0; i < scrub->count; i++) {
+        buffer_wipe(&scrub->needles[i].text);
+        buffer_wipe(&scrub->needles[i].replacement);
+    }
+    free(scrub->needles);
+    *scrub = (struct scrub){0};
+}

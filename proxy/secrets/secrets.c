@@ -1,0 +1,170 @@
+#include "proxy/secrets/secrets.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "policy/config/storage.h"
+#include "proxy/tls/library.h"
+#include "proxy/tls/store.h"
+
+#define KEPT_FILE "stand-in.%s"
+
+enum {
+    RANDOM_PART_MIN = 6
+};
+
+/* Tools tell kinds of token apart by these, and refuse one that has none. Longer ones first. */
+static const char *const known_prefixes[] = {
+    "sk-ant-api03-", "sk-ant-oat01-", "sk-ant-admin01-",
+    "sk-ant-",       "sk-proj-",      "sk-svcacct-",
+    "sk-admin-",     "sk-or-v1-",     "sk-",
+    "sk_live_",      "sk_test_",      "rk_live_",
+    "rk_test_",      "github_pat_",   "ghp_",
+    "gho_",          "ghu_",          "ghs_",
+    "ghr_",          "glpat-",        "gldt-",
+    "glrt-",         "xoxb-",         "xoxp-",
+    "xapp-",         "hf_",           "npm_",
+    "pypi-",         "AIza",          "ya29.",
+    "gsk_",          "xai-",          "dckr_pat_",
+    "dop_v1_",       "lin_api_",
+};
+
+static size_t prefix_length(struct slice value)
+{
+    for (size_t i = 0; i < COUNT_OF(known_prefixes); i++) {
+        const size_t length = strlen(known_prefixes[i]);
+        if (slice_starts(value, known_prefixes[i]) && value.length >= length + RANDOM_PART_MIN)
+            return length;
+    }
+    return 0;
+}
+
+static bool make_stand_in(struct slice value, struct buffer *out, struct fault *fault)
+{
+    static const char alphabet[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789";
+    unsigned char noise[64];
+
+    buffer_truncate(out, 0);
+    buffer_add(out, (struct slice){value.at, prefix_length(value)});
+    while (out->length < value.length && !out->failed) {
+        if (library_random(NULL, noise, sizeof(noise)) != 0)
+            return fault_errno(fault, "cannot get random bytes for a stand-in");
+        for (size_t i = 0; i < sizeof(noise) && out->length < value.length; i++)
+            if (noise[i] % 64 < sizeof(alphabet) - 1)
+                buffer_add_byte(out, alphabet[noise[i] % 64]);
+    }
+    return !out->failed || fault_memory(fault);
+}
+
+static bool has_control(struct slice text)
+{
+    for (size_t i = 0; i < text.length; i++)
+        if ((uint8_t)text.at[i] < ' ' || text.at[i] == '\x7f')
+            return true;
+    return false;
+}
+
+static bool check_value(const char *name, struct slice value, struct fault *fault)
+{
+    if (value.length < SECRET_MIN || value.length > SECRET_MAX)
+        return fault_set(fault, "secret %s is too %s: a value has from %d to %d bytes", name,
+                         value.length < SECRET_MIN ? "short" : "long", SECRET_MIN, SECRET_MAX);
+    if (has_control(value))
+        return fault_set(fault,
+                         "secret %s has a line break or a control character in it, which no HTTP "
+                         "header can carry: give it one line",
+                         name);
+    return true;
+}
+
+bool secrets_read_kept(const struct policy *policy, const char *name, struct buffer *out,
+                       struct fault *fault)
+{
+    AUTO_BUFFER struct buffer file = {0};
+
+    buffer_printf(&file, KEPT_FILE, name);
+    return file.failed ? fault_memory(fault) : store_read(policy, file.at, out, fault);
+}
+
+/* The stand-in outlives a change of value, for as long as the length and the prefix stay. */
+static bool keep_stand_in(const struct policy *policy, struct held_secret *secret,
+                          struct fault *fault)
+{
+    AUTO_CLOSE int lock = store_lock(policy, fault);
+    AUTO_BUFFER struct buffer file = {0};
+    const struct slice value = buffer_slice(&secret->value);
+    struct buffer *kept = &secret->stand_in;
+
+    if (lock < 0 || !secrets_read_kept(policy, secret->name.at, kept, fault))
+        return false;
+    if (slice_is(value, buffer_text(kept)))
+        return fault_set(fault,
+                         "secret %s holds its own stand-in, as \"postern env\" sets it: start the "
+                         "proxy from a shell that has the real value",
+                         secret->name.at);
+    if (kept->length == value.length && memcmp(kept->at, value.at, prefix_length(value)) == 0 &&
+        !has_control(buffer_slice(kept)))
+        return true;
+    buffer_printf(&file, KEPT_FILE, secret->name.at);
+    if (file.failed)
+        return fault_memory(fault);
+    return make_stand_in(value, kept, fault) &&
+           store_write(policy, file.at, buffer_slice(kept), fault);
+}
+
+static bool hold(struct held_secret *held, const struct secret *secret, struct slice value,
+                 struct fault *fault)
+{
+    value = slice_trim(value); /* as a server trims the header, and would echo it */
+    if (!check_value(secret->name, value, fault))
+        return false;
+    buffer_add_text(&held->name, secret->name);
+    buffer_add(&held->value, value);
+    for (size_t i = 0; i < secret->headers.count; i++)
+        list_add(&held->headers, slice_of(secret->headers.at[i].text));
+    if (secret->headers.count == 0)
+        list_add(&held->headers, slice_of("Authorization"));
+    return !(held->name.failed || held->value.failed || held->headers.failed) ||
+           fault_memory(fault);
+}
+
+struct secrets *secrets_new(const struct policy *policy, const struct buffer *values,
+                            bool standalone, struct fault *fault)
+{
+    struct secrets *secrets =
+        calloc(1, sizeof(*secrets) + policy->secret_count * sizeof(secrets->at[0]));
+
+    if (secrets == NULL) {
+        fault_format(fault, 0, "out of memory");
+        return NULL;
+    }
+    secrets->count = policy->secret_count;
+    for (size_t i = 0; i < secrets->count; i++) {
+        struct held_secret *held = &secrets->at[i];
+
+        if (!hold(held, &policy->secrets[i], buffer_slice(&values[i]), fault) ||
+            !(standalone ? keep_stand_in(policy, held, fault)
+                         : make_stand_in(buffer_slice(&held->value), &held->stand_in, fault))) {
+            secrets_free(secrets);
+            return NULL;
+        }
+    }
+    return secrets;
+}
+
+void secrets_variables(const struct secrets *secrets, struct list *variables)
+{
+    for (size_t i = 0; i < secrets->count; i++)
+        list_set_variable(variables, secrets->at[i].name.at, secrets->at[i].stand_in.at);
+}
+
+void secrets_free(struct secrets *secrets)
+{
+    for (size_t i = 0; secrets != NULL && i < secrets->count; i++) {
+        buffer_free(&secrets->at[i].name);
+        buffer_wipe(&secrets->at[i].value);
+        buffer_free(&secrets->at[i].stand_in);
+        list_free(&secrets->at[i].headers);
+    }
+    free(secrets);
+}

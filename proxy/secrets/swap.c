@@ -1,0 +1,264 @@
+#include "proxy/secrets/swap.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "proxy/secrets/basic.h"
+#include "proxy/secrets/frames.h"
+
+enum {
+    BASIC_FORMS_MAX = 4 /* later ones are still scrubbed, but for the digits at either end */
+};
+
+struct swap {
+    const struct secrets *secrets;
+    struct scrub values; /* of this host's secrets */
+    struct scrub strays; /* the stand-ins of all others */
+    struct buffer request_held, response_held;
+    struct frames frames;
+    size_t basic_forms;
+    bool is_websocket;
+    struct {
+        bool applies, was_reported;
+    } states[];
+};
+
+/* With these a server could send what the scrub cannot read. */
+static const char *const withheld_fields[] = {"Accept-Encoding", "TE", "Sec-WebSocket-Extensions"};
+
+/* The only value that each of these may have in a response. */
+static const struct {
+    const char *name, *value;
+} readable_codings[] = {
+    {"Content-Encoding", "identity"},
+    {"Transfer-Encoding", "chunked"},
+    {"Sec-WebSocket-Extensions", ""},
+};
+
+struct field {
+    struct slice line; /* with its line end */
+    struct slice name, value;
+};
+
+/* False at the empty line that ends a head. */
+static bool next_field(struct slice *rest, struct field *field)
+{
+    struct slice after = *rest;
+
+    if (!slice_cut(&after, '\n', &field->value))
+        return false;
+    field->line = (struct slice){rest->at, rest->length - after.length};
+    if (slice_ends(field->value, "\r"))
+        field->value.length--;
+    if (field->value.length == 0)
+        return false;
+    (void)slice_cut(&field->value, ':', &field->name);
+    field->value = slice_trim(field->value);
+    *rest = after;
+    return true;
+}
+
+struct swap *swap_new(const struct secrets *secrets, const struct rules *rules,
+                      const struct target *target, bool verified)
+{
+    const size_t count = secrets != NULL ? secrets->count : 0;
+    struct swap *swap = calloc(1, sizeof(*swap) + count * sizeof(swap->states[0]));
+
+    if (swap == NULL)
+        return NULL;
+    swap->secrets = secrets;
+    for (size_t i = 0; i < count; i++) {
+        const struct held_secret *secret = &secrets->at[i];
+        const struct slice stand_in = buffer_slice(&secret->stand_in);
+
+        swap->states[i].applies = verified && rules_secret_applies(rules, secret->name.at, target);
+        if (swap->states[i].applies)
+            scrub_add_with_base64(&swap->values, buffer_slice(&secret->value), stand_in,
+                                  secret->name.at);
+        else
+            scrub_add_with_base64(&swap->strays, stand_in, stand_in, secret->name.at);
+    }
+    if (swap->values.failed || swap->strays.failed) {
+        swap_free(swap);
+        return NULL;
+    }
+    return swap;
+}
+
+static bool is_among(struct slice name, const char *const *names, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (slice_is_nocase(name, names[i]))
+            return true;
+    return false;
+}
+
+/* Swaps in place the stand-ins that belong in a field of that name. Whether there were any. */
+static bool put_values(const struct swap *swap, struct slice name, char *text, size_t length)
+{
+    bool is_changed = false;
+
+    for (size_t i = 0; i < swap->secrets->count; i++) {
+        const struct held_secret *secret = &swap->secrets->at[i];
+        const size_t size = secret->value.length;
+
+        if (!swap->states[i].applies ||
+            !is_among(name, (const char *const *)secret->headers.at, secret->headers.count))
+            continue;
+        for (char *at = memmem(text, length, secret->stand_in.at, size); at != NULL;
+             at = memmem(at + size, length - (size_t)(at + size - text), secret->stand_in.at,
+                         size)) {
+            memcpy(at, secret->value.at, size);
+            is_changed = true;
+        }
+    }
+    return is_changed;
+}
+
+static struct slice without_padding(const struct buffer *digits)
+{
+    return (struct slice){buffer_text(digits), strcspn(buffer_text(digits), "=")};
+}
+
+/* False, with nothing appended, unless the field has Basic credentials with a stand-in in them. */
+static bool add_basic_field(struct swap *swap, const struct field *field, struct buffer *out)
+{
+    AUTO_WIPE struct buffer credentials = {0};
+    AUTO_WIPE struct buffer real = {0};
+    AUTO_BUFFER struct buffer given = {0};
+
+    if (!basic_decode(field->value, &credentials))
+        return false;
+    basic_encode(buffer_slice(&credentials), &given);
+    if (!put_values(swap, field->name, credentials.at, credentials.length))
+        return false;
+    basic_encode(buffer_slice(&credentials), &real);
+    if (swap->basic_forms++ < BASIC_FORMS_MAX)
+        scrub_add(&swap->values, without_padding(&real), without_padding(&given), NULL);
+    buffer_printf(out, "%.*s: Basic %s\r\n", SLICE_ARGS(field->name), buffer_text(&real));
+    out->failed |= real.failed || swap->values.failed;
+    return true;
+}
+
+static void add_field(struct swap *swap, const struct field *field, struct buffer *out)
+{
+    if (is_among(field->name, withheld_fields, COUNT_OF(withheld_fields)) ||
+        add_basic_field(swap, field, out))
+        return;
+
+    const size_t value_start = out->length + (size_t)(field->value.at - field->line.at);
+    buffer_add(out, field->line);
+    if (!out->failed && field->value.length > 0)
+        (void)put_values(swap, field->name, out->at + value_start, field->value.length);
+}
+
+void swap_request_head(struct swap *swap, struct slice head, struct buffer *out)
+{
+    struct field field;
+
+    if (swap->strays.count > 0)
+        scrub_text(&swap->strays, head, NULL);
+    if (swap->values.count > 0 && next_field(&head, &field)) {
+        /* All at once, since growing would leave values behind in freed memory. */
+        (void)buffer_reserve(out, 2 * (field.line.length + head.length) + 64);
+        buffer_add(out, field.line);
+        while (next_field(&head, &field))
+            add_field(swap, &field, out);
+        buffer_add_text(out, "Accept-Encoding: identity\r\n");
+    }
+    buffer_add(out, head);
+}
+
+void swap_request_body(struct swap *swap, struct slice bytes)
+{
+
+    if (swap->strays.count == 0)
+        return;
+    scrub_feed(&swap->strays, &swap->request_held, bytes, false, NULL);
+    /* The body may end here, with a whole stand-in among the bytes that are held. */
+    scrub_text(&swap->strays, buffer_slice(&swap->request_held), NULL);
+}
+
+const char *swap_next_stray(struct swap *swap)
+{
+    for (size_t n = 0; n < swap->strays.count; n++) {
+        const struct needle *needle = &swap->strays.needles[n];
+
+        for (size_t i = 0; needle->was_seen && i < swap->secrets->count; i++) {
+            if (swap->secrets->at[i].name.at == needle->owner && !swap->states[i].was_reported) {
+                swap->states[i].was_reported = true;
+                return needle->owner;
+            }
+        }
+    }
+    return NULL;
+}
+
+static bool check_response(struct swap *swap, struct slice head, struct fault *fault)
+{
+    struct field field;
+    struct slice version;
+    bool names_websocket = false;
+
+    if (!next_field(&head, &field) || !slice_cut(&field.line, ' ', &version))
+        return fault_set(fault, "its reply has no status line");
+    const bool switches = slice_starts(field.line, "101");
+
+    while (next_field(&head, &field)) {
+        for (size_t i = 0; i < COUNT_OF(readable_codings); i++)
+            if (slice_is_nocase(field.name, readable_codings[i].name) && field.value.length > 0 &&
+                !slice_is_nocase(field.value, readable_codings[i].value))
+                return fault_set(fault,
+                                 "it sent a compressed reply (%s) although asked not to, and that "
+                                 "cannot be searched for secrets",
+                                 readable_codings[i].name);
+        if (slice_is_nocase(field.name, "Upgrade"))
+            names_websocket = slice_is_nocase(field.value, "websocket");
+    }
+    if (switches && !names_websocket)
+        return fault_set(fault, "it switched to a protocol that cannot be searched for secrets");
+    swap->is_websocket = switches;
+    return true;
+}
+
+bool swap_response_head(struct swap *swap, struct slice head, struct buffer *out,
+                        struct fault *fault)
+{
+    if (swap->values.count > 0 && !check_response(swap, head, fault))
+        return false;
+    scrub_text(&swap->values, head, out);
+    return true;
+}
+
+bool swap_response_body(struct swap *swap, struct slice bytes, struct buffer *out)
+{
+    if (swap->is_websocket)
+        return frames_feed(&swap->frames, &swap->values, bytes, out);
+    if (swap->values.count > 0)
+        scrub_feed(&swap->values, &swap->response_held, bytes, false, out);
+    else
+        buffer_add(out, bytes);
+    return true;
+}
+
+void swap_response_end(struct swap *swap, struct buffer *out)
+{
+    scrub_feed(&swap->values, &swap->response_held, slice_of(""), true, out);
+}
+
+void swap_response_trailers(struct swap *swap, struct slice lines, struct buffer *out)
+{
+    scrub_text(&swap->values, lines, out);
+}
+
+void swap_free(struct swap *swap)
+{
+    if (swap == NULL)
+        return;
+    scrub_clear(&swap->values);
+    scrub_clear(&swap->strays);
+    buffer_free(&swap->request_held);
+    buffer_wipe(&swap->response_held);
+    frames_clear(&swap->frames);
+    free(swap);
+}
