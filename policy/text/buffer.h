@@ -12,6 +12,7 @@ struct buffer {
 };
 
 #define AUTO_BUFFER __attribute__((cleanup(buffer_free)))
+#define AUTO_WIPE __attribute__((cleanup(buffer_wipe)))
 
 void buffer_add(struct buffer *buffer, struct slice bytes);
 void buffer_add_text(struct buffer *buffer, const char *text);
