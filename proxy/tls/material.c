@@ -1,21 +1,13 @@
 #include "proxy/tls/material.h"
 
-#include <unistd.h>
-
 #include "policy/config/storage.h"
+#include "policy/net/roots.h"
 #include "proxy/tls/context.h"
 #include "proxy/tls/issue.h"
 #include "proxy/tls/parcel.h"
 #include "proxy/tls/store.h"
 
 #define AUTHORITY_FILE "authority.key"
-
-static const char *const system_bundles[] = {
-    "/etc/ssl/certs/ca-certificates.crt", /* Debian, Ubuntu, Arch, Alpine, NixOS */
-    "/etc/pki/tls/certs/ca-bundle.crt",   /* Fedora, RHEL */
-    "/etc/ssl/ca-bundle.pem",             /* openSUSE */
-    "/etc/ssl/cert.pem",
-};
 
 /* Appends a file of roots, once it is known to hold one. */
 static bool read_roots(const char *key, const char *path, struct buffer *out, struct fault *fault)
@@ -37,13 +29,12 @@ static bool read_roots(const char *key, const char *path, struct buffer *out, st
 
 bool material_roots(const struct policy *policy, struct buffer *out, struct fault *fault)
 {
-    for (size_t i = 0; i < COUNT_OF(system_bundles); i++) {
-        if (access(system_bundles[i], F_OK) != 0)
-            continue;
-        if (!storage_read(system_bundles[i], STORE_FILE_MAX, out, fault))
+    const char *bundle = roots_system_bundle();
+
+    if (bundle != NULL) {
+        if (!storage_read(bundle, STORE_FILE_MAX, out, fault))
             return false;
         buffer_add_byte(out, '\n');
-        break;
     }
     for (size_t i = 0; i < policy->tls.ca.count; i++)
         if (!read_roots("[tls] ca", policy->tls.ca.at[i].text, out, fault))
