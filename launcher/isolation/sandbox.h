@@ -41,6 +41,8 @@ struct sandbox_request {
     struct slice authority;                  /* a PEM certificate to trust inside; may be empty */
     const struct sandbox_terminal *terminal; /* NULL: the streams pass through, in a new session */
     struct sandbox_events events;
+    /* If set, runs confined in the command's place, with the events' context. Returns a status. */
+    int (*trial)(void *context);
 };
 
 struct sandbox;

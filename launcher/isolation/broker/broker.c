@@ -1,0 +1,184 @@
+#include "launcher/isolation/broker/broker.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/netlink.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "launcher/isolation/broker/copies.h"
+#include "launcher/isolation/broker/dialer.h"
+#include "launcher/isolation/broker/gate.h"
+#include "launcher/isolation/broker/handlers.h"
+#include "launcher/isolation/broker/servers.h"
+#include "launcher/isolation/guards/filter.h"
+#include "launcher/isolation/process/family.h"
+#include "policy/config/storage.h"
+
+/* The list is a courtesy, so it does no harm that the path can change after it is read. */
+static int screen_program(struct broker *broker, const struct call *call)
+{
+    char path[PATH_MAX];
+    struct fault why;
+
+    if (!call_read_path(call, call->arguments[0], path) ||
+        !plan_blocks(broker->launch->request.plan, path, &why))
+        return CALL_CONTINUE;
+    /* A search of PATH tries names that do not exist. */
+    AUTO_CLOSE int program = call_open(call, AT_FDCWD, path, true);
+    if (program < 0)
+        return CALL_CONTINUE;
+    if (broker->programs_reported++ < PROGRAMS_REPORTED_MAX)
+        launch_notice(broker->launch, "%s", why.text);
+    return EACCES;
+}
+
+static long terminal_number(const struct call *call)
+{
+    AUTO_BUFFER struct buffer name = {0};
+
+    buffer_printf(&name, "fdinfo/%d", call_int(call, 0));
+    return family_read_number(call->thread, buffer_text(&name), "tty-index:");
+}
+
+/*
+ * Opens the slave of a master that the caller holds. Landlock could allow only all of /dev/pts, and
+ * with it the user's other terminals. No other master can get the number while the slave is open.
+ */
+static int open_terminal_peer(struct broker *broker, const struct call *call)
+{
+    const int flags = call_int(call, 2);
+    const long number = terminal_number(call);
+    AUTO_BUFFER struct buffer path = {0};
+    int given;
+
+    (void)broker;
+    if (number < 0)
+        return ENOTTY;
+    buffer_printf(&path, "/dev/pts/%ld", number);
+    AUTO_CLOSE int slave =
+        open(buffer_text(&path), (flags & (O_ACCMODE | O_NONBLOCK)) | O_NOCTTY | O_CLOEXEC);
+    if (slave < 0)
+        return errno;
+    return terminal_number(call) == number ? call_give(call, slave, flags & O_CLOEXEC, &given)
+                                           : EIO;
+}
+
+static const struct {
+    int number;
+    int (*handle)(struct broker *broker, const struct call *call);
+} handlers[] = {
+    {SYS_socket, broker_socket},   {SYS_bind, broker_bind},      {SYS_listen, broker_listen},
+    {SYS_connect, broker_connect}, {SYS_execve, screen_program}, {SYS_ioctl, open_terminal_peer},
+};
+
+static int handle(struct broker *broker, const struct call *call)
+{
+    for (size_t i = 0; i < COUNT_OF(handlers); i++)
+        if (handlers[i].number == call->number)
+            return handlers[i].handle(broker, call);
+    return broker_handles_metadata(call->number) ? broker_change_metadata(broker, call) : ENOSYS;
+}
+
+static void on_call(evutil_socket_t listener, short what, void *context)
+{
+    struct broker *broker = context;
+    struct call call;
+
+    (void)what;
+    if (call_receive(listener, &call))
+        call_answer(listener, call.id, handle(broker, &call));
+    else if (errno == EPIPE)
+        event_del(broker->calls);
+}
+
+static bool can_borrow(void)
+{
+    AUTO_CLOSE int self = (int)syscall(SYS_pidfd_open, getpid(), 0);
+    AUTO_CLOSE int copy = (int)syscall(SYS_pidfd_getfd, self, self, 0);
+
+    return copy >= 0;
+}
+
+bool broker_is_possible(bool by_borrowing, struct fault *fault)
+{
+    char self[PATH_MAX];
+
+    if (!filter_can_notify(fault))
+        return false;
+    if (!call_read_link("/proc/self", self) || strtol(self, NULL, 10) != getpid())
+        return fault_set(fault, "/proc does not show this PID namespace");
+    if (by_borrowing && !can_borrow())
+        return fault_errno(fault, "cannot use pidfd_getfd");
+    return true;
+}
+
+static bool track_servers(struct broker *broker)
+{
+    struct launch *launch = broker->launch;
+    const int diagnostics =
+        launch->backend->socket(launch, AF_NETLINK, SOCK_RAW, NETLINK_SOCK_DIAG);
+
+    if (diagnostics < 0)
+        return false;
+    broker->servers = servers_new(diagnostics, plan_sockets(launch->request.plan));
+    return broker->servers != NULL &&
+           servers_add(broker->servers, copies_cookie(launch->handover.fds[ROLE_INSIDE]));
+}
+
+static bool make_parts(struct broker *broker, pid_t ancestor)
+{
+    struct launch *launch = broker->launch;
+    int *const front = &launch->handover.fds[ROLE_FRONT];
+
+    if (launch->guards.shares_host && (broker->copies = copies_new(ancestor)) == NULL)
+        return false;
+    if (launch->guards.shares_host && *front >= 0 &&
+        (broker->gate = gate_new(launch, storage_take(front))) == NULL)
+        return false;
+    broker->dialer = dialer_new(launch->base, broker_connected, broker);
+    return broker->dialer != NULL && track_servers(broker);
+}
+
+struct broker *broker_new(struct launch *launch, pid_t ancestor, struct fault *fault)
+{
+    struct broker *broker = malloc(sizeof(*broker));
+
+    if (broker != NULL)
+        *broker = (struct broker){
+            .launch = launch, .rules = launch->request.policy->network.rules, .listener = -1};
+    if (broker != NULL && make_parts(broker, ancestor))
+        return broker;
+    fault_format(fault, errno, "cannot set up the broker of the sandbox's system calls");
+    broker_free(broker);
+    return NULL;
+}
+
+bool broker_serve(struct broker *broker, int listener, struct fault *fault)
+{
+    broker->listener = listener;
+    broker->calls =
+        event_new(broker->launch->base, listener, EV_READ | EV_PERSIST, on_call, broker);
+    return (broker->calls != NULL && event_add(broker->calls, NULL) == 0) || fault_memory(fault);
+}
+
+void broker_follow(struct broker *broker, const struct rules *rules)
+{
+    broker->rules = rules;
+}
+
+void broker_free(struct broker *broker)
+{
+    if (broker == NULL)
+        return;
+    if (broker->calls != NULL)
+        event_free(broker->calls);
+    storage_close(&broker->listener);
+    dialer_free(broker->dialer);
+    gate_free(broker->gate);
+    servers_free(broker->servers);
+    copies_free(broker->copies);
+    free(broker);
+}

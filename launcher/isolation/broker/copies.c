@@ -1,0 +1,165 @@
+#include "launcher/isolation/broker/copies.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "launcher/isolation/process/family.h"
+#include "policy/config/storage.h"
+
+struct copy {
+    int fd;
+    dev_t device;
+    ino_t inode;
+    uint64_t cookie;
+    pid_t holder; /* where the command's own descriptor was last seen */
+    int holder_fd;
+    bool may_be_bound;
+    bool missing; /* during a collection */
+};
+
+struct copies {
+    pid_t ancestor;
+    size_t count;
+    struct copy at[COPIES_MAX];
+};
+
+uint64_t copies_cookie(int socket)
+{
+    uint64_t cookie;
+    socklen_t size = sizeof(cookie);
+
+    return getsockopt(socket, SOL_SOCKET, SO_COOKIE, &cookie, &size) == 0 ? cookie : 0;
+}
+
+struct copies *copies_new(pid_t ancestor)
+{
+    struct copies *copies = malloc(sizeof(*copies));
+
+    if (copies != NULL) {
+        copies->ancestor = ancestor;
+        copies->count = 0;
+    }
+    return copies;
+}
+
+static void drop_at(struct copies *copies, size_t index)
+{
+    close(copies->at[index].fd);
+    copies->at[index] = copies->at[--copies->count];
+}
+
+void copies_free(struct copies *copies)
+{
+    while (copies != NULL && copies->count > 0)
+        drop_at(copies, 0);
+    free(copies);
+}
+
+void copies_drop(struct copies *copies, uint64_t cookie)
+{
+    for (size_t i = copies->count; i-- > 0;)
+        if (copies->at[i].cookie == cookie)
+            drop_at(copies, i);
+}
+
+/* Finds the copy of a process's descriptor, and notes that it is held there. Sets errno. */
+static struct copy *sight(struct copies *copies, pid_t holder, int fd)
+{
+    char link[CALL_LINK_SIZE];
+    struct stat about;
+
+    if (stat(call_link(holder, fd, link), &about) < 0) {
+        errno = errno == ENOENT ? EBADF : errno;
+        return NULL;
+    }
+    errno = S_ISSOCK(about.st_mode) ? EISCONN : ENOTSOCK;
+    for (struct copy *copy = copies->at; copy < copies->at + copies->count; copy++) {
+        if (copy->inode == about.st_ino && copy->device == about.st_dev) {
+            copy->holder = holder;
+            copy->holder_fd = fd;
+            copy->missing = false;
+            return copy;
+        }
+    }
+    return NULL;
+}
+
+static void search_process(void *context, pid_t pid)
+{
+    struct copies *copies = context;
+    AUTO_BUFFER struct buffer path = {0};
+    uint64_t fd;
+
+    if (!family_descends(pid, copies->ancestor))
+        return;
+    buffer_printf(&path, "/proc/%d/fd", pid);
+    DIR *folder = opendir(buffer_text(&path));
+    if (folder == NULL)
+        return;
+    for (const struct dirent *entry; (entry = readdir(folder)) != NULL;)
+        if (slice_number(slice_of(entry->d_name), INT_MAX, &fd))
+            (void)sight(copies, pid, (int)fd);
+    closedir(folder);
+}
+
+/* No call tells the broker of a close, so it looks: where each was last, and then everywhere. */
+static void collect(struct copies *copies, bool bound_only)
+{
+    bool any_missing = false;
+
+    for (struct copy *copy = copies->at; copy < copies->at + copies->count; copy++) {
+        copy->missing = copy->may_be_bound || !bound_only;
+        if (copy->missing)
+            (void)sight(copies, copy->holder, copy->holder_fd);
+        any_missing |= copy->missing;
+    }
+    if (!any_missing || !family_each_process(search_process, copies))
+        return;
+    for (size_t i = copies->count; i-- > 0;)
+        if (copies->at[i].missing)
+            drop_at(copies, i);
+}
+
+int copies_give(struct copies *copies, const struct call *call, int fd, bool close_on_exec)
+{
+    AUTO_CLOSE int owned = fd;
+    struct stat about;
+    int number;
+
+    if (copies->count == COPIES_MAX)
+        collect(copies, false);
+    if (copies->count == COPIES_MAX)
+        return ENFILE;
+    if (fstat(fd, &about) < 0)
+        return errno;
+    const int result = call_give(call, fd, close_on_exec, &number);
+    if (result == CALL_ANSWERED)
+        copies->at[copies->count++] = (struct copy){.fd = storage_take(&owned),
+                                                    .device = about.st_dev,
+                                                    .inode = about.st_ino,
+                                                    .cookie = copies_cookie(fd),
+                                                    .holder = call->thread,
+                                                    .holder_fd = number};
+    return result;
+}
+
+int copies_find(struct copies *copies, const struct call *call, int fd)
+{
+    const struct copy *copy = sight(copies, call->thread, fd);
+
+    return copy != NULL ? fcntl(copy->fd, F_DUPFD_CLOEXEC, 0) : -1;
+}
+
+/* Programs find a free port by binding, closing and binding again. */
+void copies_before_bind(struct copies *copies, const struct call *call, int fd)
+{
+    collect(copies, true);
+    struct copy *copy = sight(copies, call->thread, fd);
+    if (copy != NULL)
+        copy->may_be_bound = true;
+}

@@ -1,0 +1,42 @@
+/*
+ * Connects the command's sockets, each on a thread of its own. The command decides whether its
+ * socket blocks, and must not be able to hold up the supervisor with one.
+ */
+#pragma once
+
+#include <event2/event.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/socket.h>
+
+enum {
+    DIALER_BUSY_MAX = 256
+};
+
+struct dial {
+    uint64_t call_id;
+    int socket;
+    int file; /* what `address` names through /proc, or -1 */
+    struct sockaddr_storage address;
+    socklen_t length;
+    bool keep_copy; /* comes back in the result */
+};
+
+struct dial_result {
+    uint64_t call_id, cookie;
+    bool keep_copy;
+    int error; /* or 0 */
+};
+
+/* Called in the event loop. */
+typedef void dialer_callback(void *context, const struct dial_result *result);
+
+struct dialer;
+
+struct dialer *dialer_new(struct event_base *base, dialer_callback *callback, void *context);
+
+/* On success takes both descriptors, and sets them to -1. False with errno set. */
+bool dialer_start(struct dialer *dialer, struct dial *dial);
+
+/* Threads that still wait share nothing with it, and end by themselves. */
+void dialer_free(struct dialer *dialer);

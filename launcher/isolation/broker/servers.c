@@ -1,0 +1,246 @@
+#include "launcher/isolation/broker/servers.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include <linux/inet_diag.h>
+#include <linux/sock_diag.h>
+#include <linux/unix_diag.h>
+
+#include "launcher/isolation/netlink.h"
+
+enum {
+    KERNEL_MINOR_BITS = 20
+};
+
+struct server {
+    uint64_t cookie;
+    bool seen; /* in a dump since the last pruning began */
+};
+
+struct servers {
+    int diagnostics;
+    int *granted; /* O_PATH, so that their inodes cannot pass to other files */
+    size_t granted_count;
+    size_t count;
+    struct server at[SERVERS_MAX];
+};
+
+/* At most one of the three things to look for is set. */
+struct search {
+    struct servers *servers;
+    const struct stat *file;
+    struct slice name;
+    const struct address *address;
+    uint16_t port;
+    size_t own, foreign;
+};
+
+struct servers *servers_new(int diagnostics, const struct list *granted)
+{
+    struct servers *servers = calloc(1, sizeof(*servers));
+
+    if (servers == NULL) {
+        close(diagnostics);
+        return NULL;
+    }
+    servers->diagnostics = diagnostics;
+    servers->granted = calloc(granted->count + 1, sizeof(*servers->granted));
+    if (servers->granted == NULL) {
+        servers_free(servers);
+        return NULL;
+    }
+    for (size_t i = 0; i < granted->count; i++) {
+        const int fd = open(granted->at[i], O_PATH | O_NOFOLLOW | O_CLOEXEC);
+
+        if (fd >= 0)
+            servers->granted[servers->granted_count++] = fd;
+    }
+    return servers;
+}
+
+void servers_free(struct servers *servers)
+{
+    if (servers == NULL)
+        return;
+    for (size_t i = 0; i < servers->granted_count; i++)
+        close(servers->granted[i]);
+    close(servers->diagnostics);
+    free(servers->granted);
+    free(servers);
+}
+
+static struct server *find(struct servers *servers, uint64_t cookie)
+{
+    for (size_t i = 0; i < servers->count; i++)
+        if (servers->at[i].cookie == cookie)
+            return &servers->at[i];
+    return NULL;
+}
+
+static void tally(struct search *search, const uint32_t cookie[2], bool matches)
+{
+    struct server *server = find(search->servers, (uint64_t)cookie[1] << 32 | cookie[0]);
+
+    if (server != NULL)
+        server->seen = true;
+    if (matches && server != NULL)
+        search->own++;
+    else if (matches)
+        search->foreign++;
+}
+
+/* The kernel reports 32 bits of an inode number. A larger one matches nothing, and is refused. */
+static bool is_same_file(const struct stat *file, const void *attribute, size_t size)
+{
+    struct unix_diag_vfs bound;
+
+    if (attribute == NULL || size != sizeof(bound))
+        return false;
+    memcpy(&bound, attribute, size);
+    return bound.udiag_vfs_ino == file->st_ino &&
+           bound.udiag_vfs_dev == (major(file->st_dev) << KERNEL_MINOR_BITS | minor(file->st_dev));
+}
+
+static void visit_unix(void *context, const void *body, size_t size)
+{
+    struct search *search = context;
+    struct unix_diag_msg entry;
+    size_t length = 0;
+
+    if (size < sizeof(entry))
+        return;
+    memcpy(&entry, body, sizeof(entry));
+    const void *value = netlink_find(
+        body, size, sizeof(entry), search->file != NULL ? UNIX_DIAG_VFS : UNIX_DIAG_NAME, &length);
+    if (search->file != NULL)
+        tally(search, entry.udiag_cookie, is_same_file(search->file, value, length));
+    else
+        tally(search, entry.udiag_cookie,
+              value != NULL && length > 0 && length == search->name.length &&
+                  memcmp(value, search->name.at, length) == 0);
+}
+
+static bool would_accept(const struct inet_diag_msg *entry, const void *only_ipv6,
+                         const struct address *wanted)
+{
+    static const struct address any4 = {{[10] = 0xff, 0xff}}, any6 = {{0}};
+    struct address bound = any4;
+
+    if (entry->idiag_family == AF_INET)
+        memcpy(bound.bytes + 12, entry->id.idiag_src, 4);
+    else
+        memcpy(bound.bytes, entry->id.idiag_src, sizeof(bound.bytes));
+    if (memcmp(&bound, &any4, sizeof(bound)) == 0)
+        return address_is_ipv4(wanted);
+    if (memcmp(&bound, &any6, sizeof(bound)) == 0)
+        return !address_is_ipv4(wanted) || only_ipv6 == NULL || *(const uint8_t *)only_ipv6 == 0;
+    return memcmp(&bound, wanted, sizeof(bound)) == 0;
+}
+
+static void visit_inet(void *context, const void *body, size_t size)
+{
+    struct search *search = context;
+    struct inet_diag_msg entry;
+    size_t length = 0;
+
+    if (size < sizeof(entry))
+        return;
+    memcpy(&entry, body, sizeof(entry));
+    const void *only_ipv6 = netlink_find(body, size, sizeof(entry), INET_DIAG_SKV6ONLY, &length);
+    tally(search, entry.id.idiag_cookie,
+          search->address != NULL && ntohs(entry.id.idiag_sport) == search->port &&
+              would_accept(&entry, length > 0 ? only_ipv6 : NULL, search->address));
+}
+
+static bool dump(struct search *search, const void *request, size_t size, netlink_visitor *visit)
+{
+    struct netlink_batch batch = {0};
+
+    netlink_begin(&batch, SOCK_DIAG_BY_FAMILY, NLM_F_DUMP, request, size);
+    return netlink_exchange(search->servers->diagnostics, &batch, visit, search);
+}
+
+static bool dump_unix(struct search *search)
+{
+    const struct unix_diag_req request = {.sdiag_family = AF_UNIX,
+                                          .udiag_states = 1 << TCP_LISTEN,
+                                          .udiag_show = UDIAG_SHOW_NAME | UDIAG_SHOW_VFS};
+
+    return dump(search, &request, sizeof(request), visit_unix);
+}
+
+static bool dump_inet(struct search *search)
+{
+    struct inet_diag_req_v2 request = {.sdiag_family = AF_INET,
+                                       .sdiag_protocol = IPPROTO_TCP,
+                                       .idiag_states = 1 << TCP_LISTEN,
+                                       .id.idiag_sport = htons(search->port)};
+
+    if (!dump(search, &request, sizeof(request), visit_inet))
+        return false;
+    request.sdiag_family = AF_INET6;
+    return dump(search, &request, sizeof(request), visit_inet);
+}
+
+static void prune(struct servers *servers)
+{
+    struct search search = {.servers = servers};
+
+    for (size_t i = 0; i < servers->count; i++)
+        servers->at[i].seen = false;
+    if (!dump_unix(&search) || !dump_inet(&search))
+        return;
+    for (size_t i = servers->count; i-- > 0;)
+        if (!servers->at[i].seen)
+            servers->at[i] = servers->at[--servers->count];
+}
+
+bool servers_add(struct servers *servers, uint64_t cookie)
+{
+    if (find(servers, cookie) != NULL)
+        return true;
+    if (servers->count == SERVERS_MAX)
+        prune(servers);
+    if (servers->count == SERVERS_MAX)
+        return false;
+    servers->at[servers->count++] = (struct server){.cookie = cookie};
+    return true;
+}
+
+static bool found_only_own(const struct search *search)
+{
+    return search->own > 0 && search->foreign == 0;
+}
+
+bool servers_own_file(struct servers *servers, const struct stat *file)
+{
+    struct search search = {.servers = servers, .file = file};
+    struct stat granted;
+
+    for (size_t i = 0; i < servers->granted_count; i++)
+        if (fstat(servers->granted[i], &granted) == 0 && granted.st_dev == file->st_dev &&
+            granted.st_ino == file->st_ino)
+            return true;
+    return dump_unix(&search) && found_only_own(&search);
+}
+
+bool servers_own_abstract(struct servers *servers, struct slice name)
+{
+    struct search search = {.servers = servers, .name = name};
+
+    return dump_unix(&search) && found_only_own(&search);
+}
+
+bool servers_own_port(struct servers *servers, const struct address *address, uint16_t port)
+{
+    struct search search = {.servers = servers, .address = address, .port = port};
+
+    return dump_inet(&search) && found_only_own(&search);
+}

@@ -1,0 +1,331 @@
+#include "launcher/isolation/guards/filter.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/fs.h>
+#include <linux/netlink.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sched.h>
+#include <seccomp.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "launcher/isolation/guards/landlock.h"
+#include "launcher/isolation/process/family.h"
+#include "policy/config/storage.h"
+
+enum {
+    FLAG_WAIT_KILLABLE = 1 << 5, /* Linux 5.19 */
+    TYPE_MASK = 0xe,             /* a Unix socket takes SOCK_RAW for SOCK_DGRAM */
+#ifdef __s390__
+    CLONE_FLAGS_ARGUMENT = 1,
+#else
+    CLONE_FLAGS_ARGUMENT = 0,
+#endif
+};
+
+/* An unused condition is all zero. */
+struct rule {
+    int call;
+    uint32_t action;
+    struct scmp_arg_cmp when[2];
+};
+
+/* clang-format off */
+#define CALL(name, action) {SCMP_SYS(name), action, {{0}}}
+#define CALL_IF(name, action, ...) {SCMP_SYS(name), action, {__VA_ARGS__}}
+#define NUMBER(number, action) {number, action, {{0}}}
+#define MASKED(argument, mask, value) {argument, SCMP_CMP_MASKED_EQ, mask, value}
+/* The kernel ignores the high half of an int, so the filter must too. */
+#define IS(argument, value) MASKED(argument, 0xffffffff, value)
+#define HAS(argument, bits) MASKED(argument, bits, bits)
+#define IS_NOT(argument, value) {argument, SCMP_CMP_NE, value, 0}
+/* clang-format on */
+
+#define DENY SCMP_ACT_ERRNO(EPERM)
+#define ABSENT SCMP_ACT_ERRNO(ENOSYS) /* so that programs use the older call */
+#define UNSUPPORTED SCMP_ACT_ERRNO(EOPNOTSUPP)
+#define NO_FAMILY SCMP_ACT_ERRNO(EAFNOSUPPORT)
+#define NO_PROTOCOL SCMP_ACT_ERRNO(EPROTONOSUPPORT)
+#define BROKER SCMP_ACT_NOTIFY
+
+/* ptrace stays, for debuggers and sanitizers: it reaches nothing outside, nor init. */
+static const struct rule always[] = {
+    /* These hide their arguments from the filter. */
+    CALL(clone3, ABSENT),
+    CALL(io_uring_setup, ABSENT),
+    CALL(io_uring_enter, ABSENT),
+    CALL(io_uring_register, ABSENT),
+
+    CALL_IF(clone, DENY, HAS(CLONE_FLAGS_ARGUMENT, CLONE_NEWUSER)),
+    CALL_IF(unshare, DENY, HAS(0, CLONE_NEWUSER)),
+    CALL(setns, DENY),
+    CALL(mount, DENY),
+    CALL(umount2, DENY),
+    CALL(pivot_root, DENY),
+    CALL(open_tree, DENY),
+    CALL(move_mount, DENY),
+    CALL(fsopen, DENY),
+    CALL(fsconfig, DENY),
+    CALL(fsmount, DENY),
+    CALL(fspick, DENY),
+    NUMBER(SYS_mount_setattr, DENY),
+    NUMBER(NR_OPEN_TREE_ATTR, DENY),
+
+    CALL(add_key, DENY),
+    CALL(keyctl, DENY),
+    CALL(request_key, DENY),
+    CALL(bpf, DENY),
+    CALL(perf_event_open, DENY),
+    CALL(userfaultfd, DENY),
+    CALL(open_by_handle_at, DENY),
+    CALL(init_module, DENY),
+    CALL(finit_module, DENY),
+    CALL(delete_module, DENY),
+    CALL(kexec_load, DENY),
+    CALL(kexec_file_load, DENY),
+    CALL(syslog, DENY),
+    CALL_IF(ioctl, DENY, IS(1, TIOCSTI)),
+    CALL_IF(ioctl, DENY, IS(1, TIOCLINUX)),
+
+    /*
+     * Every family but Unix (1), IPv4 (2), IPv6 (10) and netlink (16): some, like vsock, do
+     * not stay in a namespace. The first rule also catches any value with high bits set.
+     */
+    CALL_IF(socket, NO_FAMILY, {0, SCMP_CMP_GT, AF_NETLINK, 0}),
+    CALL_IF(socket, NO_FAMILY, IS(0, 3)),
+    CALL_IF(socket, NO_FAMILY, MASKED(0, 0xfffffffc, 4)),
+    CALL_IF(socket, NO_FAMILY, MASKED(0, 0xfffffffe, 8)),
+    CALL_IF(socket, NO_FAMILY, IS(0, 11)),
+    CALL_IF(socket, NO_FAMILY, MASKED(0, 0xfffffffc, 12)),
+    /* Of netlink, routes (0) and socket listings (4) stay: `ss` and a nested postern need those. */
+    CALL_IF(socket, NO_PROTOCOL, IS(0, AF_NETLINK), {2, SCMP_CMP_GT, NETLINK_SOCK_DIAG, 0}),
+    CALL_IF(socket, NO_PROTOCOL, IS(0, AF_NETLINK), HAS(2, 1)),
+    CALL_IF(socket, NO_PROTOCOL, IS(0, AF_NETLINK), HAS(2, 2)),
+    CALL_IF(socketpair, NO_FAMILY, IS_NOT(0, AF_UNIX)),
+};
+
+/* A datagram socket, even one of a pair, can send to any path with no connect. */
+static const struct rule no_datagram_pairs[] = {
+    CALL_IF(socketpair, DENY, IS(0, AF_UNIX), MASKED(1, TYPE_MASK, SOCK_DGRAM)),
+};
+
+static const struct rule no_datagram_sockets[] = {
+    CALL_IF(socket, DENY, IS(0, AF_UNIX), MASKED(1, TYPE_MASK, SOCK_DGRAM)),
+};
+
+static const struct rule no_unix_sockets[] = {
+    CALL_IF(socket, DENY, IS(0, AF_UNIX)),
+};
+
+static const struct rule brokered_connect[] = {
+    CALL(connect, BROKER),
+    CALL(listen, BROKER),
+};
+
+static const struct rule brokered_inet_sockets[] = {
+    CALL_IF(socket, BROKER, IS(0, AF_INET)),
+    CALL_IF(socket, BROKER, IS(0, AF_INET6)),
+    CALL(bind, BROKER),
+};
+
+static const struct rule brokered_unix_sockets[] = {
+    CALL_IF(socket, BROKER, IS(0, AF_UNIX)),
+};
+
+/* Ways to connect with no connect call, later than it, or elsewhere than it says. */
+static const struct rule no_side_connections[] = {
+    CALL_IF(sendto, UNSUPPORTED, HAS(3, MSG_FASTOPEN)),
+    CALL_IF(sendmsg, UNSUPPORTED, HAS(2, MSG_FASTOPEN)),
+    CALL_IF(sendmmsg, UNSUPPORTED, HAS(3, MSG_FASTOPEN)),
+    CALL_IF(setsockopt, UNSUPPORTED, IS(1, IPPROTO_TCP), IS(2, TCP_FASTOPEN_CONNECT)),
+    CALL_IF(setsockopt, DENY, IS(1, IPPROTO_IPV6), IS(2, IPV6_RTHDR)),
+};
+
+/* What namespaces would have put out of reach, and Landlock does not. */
+static const struct rule host_in_view[] = {
+    CALL_IF(prlimit64, DENY, IS_NOT(0, 0), IS_NOT(2, 0)),
+    CALL(shmget, ABSENT),
+    CALL(shmat, ABSENT),
+    CALL(shmctl, ABSENT),
+    CALL(semget, ABSENT),
+    CALL(semop, ABSENT),
+    CALL(semtimedop, ABSENT),
+    CALL(semctl, ABSENT),
+    CALL(msgget, ABSENT),
+    CALL(msgsnd, ABSENT),
+    CALL(msgrcv, ABSENT),
+    CALL(msgctl, ABSENT),
+    CALL(mq_open, ABSENT),
+    CALL(mq_unlink, ABSENT),
+
+    CALL(chmod, BROKER),
+    CALL(fchmod, BROKER),
+    CALL(fchmodat, BROKER),
+    NUMBER(NR_FCHMODAT2, BROKER),
+    CALL(chown, BROKER),
+    CALL(lchown, BROKER),
+    CALL(fchown, BROKER),
+    CALL(fchownat, BROKER),
+    CALL(utimensat, BROKER),
+    CALL(utime, ABSENT),
+    CALL(utimes, ABSENT),
+    CALL(futimesat, ABSENT),
+    CALL(setxattr, UNSUPPORTED),
+    CALL(lsetxattr, UNSUPPORTED),
+    CALL(fsetxattr, UNSUPPORTED),
+    CALL(removexattr, UNSUPPORTED),
+    CALL(lremovexattr, UNSUPPORTED),
+    CALL(fremovexattr, UNSUPPORTED),
+    NUMBER(NR_SETXATTRAT, ABSENT),
+    NUMBER(NR_REMOVEXATTRAT, ABSENT),
+    NUMBER(NR_FILE_SETATTR, ABSENT),
+    CALL_IF(ioctl, UNSUPPORTED, IS(1, FS_IOC_SETFLAGS)),
+    CALL_IF(ioctl, UNSUPPORTED, IS(1, FS_IOC_FSSETXATTR)),
+#if __SIZEOF_LONG__ == 4
+    CALL(chown32, ABSENT),
+    CALL(lchown32, ABSENT),
+    CALL(fchown32, ABSENT),
+    CALL(utimensat_time64, ABSENT),
+    CALL(semtimedop_time64, ABSENT),
+#endif
+
+    CALL(execve, BROKER),
+    CALL_IF(ioctl, BROKER, IS(1, TIOCGPTPEER)),
+    /* The broker could not read the calls of a process that was not dumpable. */
+    CALL_IF(prctl, SCMP_ACT_ERRNO(0), IS(0, PR_SET_DUMPABLE)),
+};
+
+/* The ways to empty a file without opening it for writing. */
+static const struct rule no_bare_truncation[] = {
+    CALL(truncate, SCMP_ACT_ERRNO(EACCES)),
+    CALL(truncate64, SCMP_ACT_ERRNO(EACCES)),
+    CALL_IF(open, DENY, MASKED(1, O_ACCMODE | O_TRUNC, O_RDONLY | O_TRUNC)),
+    CALL_IF(open, DENY, HAS(1, O_ACCMODE | O_TRUNC)),
+    CALL_IF(openat, DENY, MASKED(2, O_ACCMODE | O_TRUNC, O_RDONLY | O_TRUNC)),
+    CALL_IF(openat, DENY, HAS(2, O_ACCMODE | O_TRUNC)),
+    NUMBER(SYS_openat2, ABSENT),
+};
+
+/* Where sockets can also be had through one call with its arguments in memory. */
+#ifdef SYS_socketcall
+static const struct rule no_socketcall[] = {
+    CALL(socketcall, ABSENT),
+};
+#endif
+
+static int add_rules(scmp_filter_ctx filter, const struct rule *rules, size_t count)
+{
+    for (const struct rule *rule = rules; rule < rules + count; rule++) {
+        const unsigned conditions =
+            (rule->when[0].op != 0 ? 1U : 0U) + (rule->when[1].op != 0 ? 1U : 0U);
+        const int result =
+            seccomp_rule_add_array(filter, rule->action, rule->call, conditions, rule->when);
+
+        if (result < 0)
+            return result;
+    }
+    return 0;
+}
+
+static int add_all_rules(scmp_filter_ctx filter, const struct guards *guards)
+{
+    const bool shared = guards->shares_host, brokered = guards->unix_guard == UNIX_BY_BROKER;
+#define RULES(rules) rules, COUNT_OF(rules)
+    const struct {
+        const struct rule *rules;
+        size_t count;
+        bool wanted;
+    } sets[] = {
+        {RULES(always), true},
+#ifdef SYS_socketcall
+        {RULES(no_socketcall), true},
+#endif
+        {RULES(no_datagram_pairs), guards->unix_guard != UNIX_BY_LANDLOCK},
+        {RULES(no_datagram_sockets), brokered && !shared},
+        {RULES(no_unix_sockets), guards->unix_guard == UNIX_REFUSED},
+        {RULES(brokered_connect), guards_broker_connect(guards)},
+        {RULES(brokered_inet_sockets), shared && guards_broker_connect(guards)},
+        {RULES(brokered_unix_sockets), shared && brokered},
+        {RULES(no_side_connections), guards_broker_network(guards)},
+        {RULES(host_in_view), shared},
+        {RULES(no_bare_truncation), shared && guards->landlock_abi < LANDLOCK_ABI_TRUNCATE},
+    };
+    int result = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
+
+    for (size_t i = 0; i < COUNT_OF(sets) && result == 0; i++)
+        if (sets[i].wanted)
+            result = add_rules(filter, sets[i].rules, sets[i].count);
+    return result;
+}
+
+int filter_compile(const struct guards *guards, struct fault *fault)
+{
+    AUTO_CLOSE int compiled = memfd_create("filter", MFD_CLOEXEC);
+    int result = compiled < 0 ? -errno : -ENOMEM;
+    scmp_filter_ctx filter = compiled < 0 ? NULL : seccomp_init(SCMP_ACT_ALLOW);
+
+    if (filter != NULL) {
+        result = add_all_rules(filter, guards);
+        if (result == 0)
+            result = seccomp_export_bpf(filter, compiled);
+        seccomp_release(filter);
+    }
+    if (result == 0)
+        return storage_take(&compiled);
+    fault_format(fault, -result, "cannot build the seccomp filter, which the kernel must support");
+    return -1;
+}
+
+static int load(const struct sock_fprog *program, unsigned flags)
+{
+    return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, program);
+}
+
+static bool load_with_listener(const struct sock_fprog *program, int *listener, struct fault *fault)
+{
+    /* Without this flag a signal can make a call start again that the broker has carried out. */
+    *listener = load(program, SECCOMP_FILTER_FLAG_NEW_LISTENER | FLAG_WAIT_KILLABLE);
+    if (*listener < 0 && errno == EINVAL)
+        *listener = load(program, SECCOMP_FILTER_FLAG_NEW_LISTENER);
+    if (*listener < 0 && errno == EBUSY)
+        return fault_set(fault, "seccomp notification is already in use, by an outer sandbox or "
+                                "by WSL's mirrored networking");
+    return *listener >= 0 || fault_errno(fault, "seccomp notification is not available");
+}
+
+bool filter_install(int compiled, int *listener, struct fault *fault)
+{
+    struct sock_filter code[BPF_MAXINSNS];
+    const ssize_t length = pread(compiled, code, sizeof(code), 0);
+
+    if (length < 0)
+        return fault_errno(fault, "cannot read the seccomp filter");
+    const struct sock_fprog program = {(unsigned short)((size_t)length / sizeof(code[0])), code};
+    if (listener != NULL)
+        return load_with_listener(&program, listener, fault);
+    return load(&program, 0) == 0 || fault_errno(fault, "cannot install the seccomp filter");
+}
+
+static bool try_listener(const void *context, struct fault *fault)
+{
+    struct sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+    const struct sock_fprog program = {1, &allow};
+    int listener;
+
+    (void)context;
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+        return fault_errno(fault, "cannot drop privileges");
+    return load_with_listener(&program, &listener, fault);
+}
+
+bool filter_can_notify(struct fault *fault)
+{
+    /* With no filter above this process nothing can be in the way, and a fork is saved. */
+    return prctl(PR_GET_SECCOMP) == 0 || family_try(0, try_listener, NULL, fault);
+}

@@ -1,0 +1,151 @@
+#include "launcher/isolation/guards/limits.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/sysinfo.h>
+#include <unistd.h>
+
+#include "launcher/isolation/guards/cgroup.h"
+#include "launcher/isolation/process/family.h"
+
+/* RLIMIT_AS would stop Node and Java, which reserve far more than they use. */
+static const struct {
+    enum limit limit;
+    int resource;
+    const char *name;
+} resources[] = {
+    {LIMIT_CPU, RLIMIT_CPU, "cpu"},
+    {LIMIT_FILE_SIZE, RLIMIT_FSIZE, "file_size"},
+    {LIMIT_PROCESSES, RLIMIT_NPROC, "processes"},
+    {LIMIT_OPEN_FILES, RLIMIT_NOFILE, "open_files"},
+    {LIMIT_MEMORY, RLIMIT_DATA, "memory"},
+};
+
+static bool was_asked_for(const struct limit_value *value)
+{
+    return value->amount != 0 && value->origin.layer != LAYER_DEFAULT;
+}
+
+static void count_threads(void *context, pid_t pid)
+{
+    if (family_read_number(pid, "status", "Uid:") != (long)getuid())
+        return;
+    const long threads = family_read_number(pid, "status", "Threads:");
+    *(uint64_t *)context += threads > 0 ? (uint64_t)threads : 0;
+}
+
+/*
+ * Without a user namespace the kernel counts all of the user's threads against the limit. The
+ * default cap makes do with the whole system's count, which costs nothing to learn.
+ */
+static uint64_t threads_outside(bool exactly)
+{
+    const uint64_t keeper_and_init = 2;
+    struct sysinfo system;
+    uint64_t count = 0;
+
+    if (exactly && family_each_process(count_threads, &count))
+        return count + keeper_and_init;
+    return (sysinfo(&system) == 0 ? system.procs : 0) + keeper_and_init;
+}
+
+void limits_prepare(struct limits *limits, const struct policy *policy, bool shares_host)
+{
+    const struct limit_value *memory = &policy->limits[LIMIT_MEMORY];
+    const struct limit_value *processes = &policy->limits[LIMIT_PROCESSES];
+    const uint64_t init = 1;
+
+    *limits = (struct limits){.values = policy->limits};
+    for (size_t kind = 0; kind < LIMIT_KINDS; kind++)
+        limits->amounts[kind] = policy->limits[kind].amount;
+    limits->amounts[LIMIT_CPU] = (limits->amounts[LIMIT_CPU] + 999) / 1000;
+    if (processes->amount != 0)
+        limits->amounts[LIMIT_PROCESSES] +=
+            shares_host ? threads_outside(was_asked_for(processes)) : init;
+
+    if (memory->amount != 0 || was_asked_for(processes))
+        limits->cgroup =
+            cgroup_create(memory->amount, processes->amount != 0 ? processes->amount + init : 0);
+    /* In network mode the command can write to the cgroup's files, so both kinds are kept. */
+    if (limits->cgroup != NULL && policy->sandbox.mode != MODE_NETWORK)
+        limits->amounts[LIMIT_MEMORY] = 0;
+}
+
+const char *limits_lack(const struct limits *limits)
+{
+    if (getuid() != 0 || limits->cgroup != NULL || !was_asked_for(&limits->values[LIMIT_PROCESSES]))
+        return NULL;
+    return "the processes limit does not hold for root without a delegated cgroup: run postern as "
+           "an ordinary user";
+}
+
+bool limits_join(const struct limits *limits, struct fault *fault)
+{
+    return limits->cgroup == NULL || cgroup_join(limits->cgroup, fault);
+}
+
+bool limits_apply(const struct limits *limits, struct fault *fault)
+{
+    for (size_t i = 0; i < COUNT_OF(resources); i++) {
+        const uint64_t amount = limits->amounts[resources[i].limit];
+        struct rlimit limit;
+
+        if (amount == 0)
+            continue;
+        if (getrlimit((__rlimit_resource_t)resources[i].resource, &limit) < 0)
+            return fault_errno(fault, "cannot read the %s limit", resources[i].name);
+        if (amount < limit.rlim_max)
+            limit.rlim_max = amount;
+        limit.rlim_cur = limit.rlim_max;
+        if (setrlimit((__rlimit_resource_t)resources[i].resource, &limit) < 0)
+            return fault_errno(fault, "cannot set the %s limit", resources[i].name);
+    }
+    return true;
+}
+
+static bool blame(const struct limits *limits, enum limit limit, const char *verb,
+                  struct fault *why)
+{
+    const struct limit_value *value = &limits->values[limit];
+
+    fault_format(why, 0, "the command %s its limit: %s = %s under [limits]", verb, value->key,
+                 value->text);
+    return true;
+}
+
+/* Under an rlimit, memory is merely refused, and the command fails in a way of its own. */
+static bool may_lack_memory(const struct limits *limits, const struct ending *ending)
+{
+    const int signal = ending->status - STATUS_SIGNAL_BASE;
+    const uint64_t amount = limits->amounts[LIMIT_MEMORY];
+
+    return amount != 0 && (ending->resident_bytes >= amount / 2 || signal == SIGABRT ||
+                           signal == SIGSEGV || signal == SIGTRAP);
+}
+
+bool limits_explain(const struct limits *limits, const struct ending *ending, struct fault *why)
+{
+    /* A shell passes a child's fatal signal on in the same form. */
+    const int signal = ending->status - STATUS_SIGNAL_BASE;
+    const uint64_t cpu_ms = limits->values[LIMIT_CPU].amount;
+
+    if (ending->status == STATUS_OK)
+        return false;
+    if (limits->cgroup != NULL && cgroup_ran_out_of_memory(limits->cgroup))
+        return blame(limits, LIMIT_MEMORY, "reached", why);
+    /* The limit is held by counting ticks, which can run ahead of the time that is reported. */
+    if (cpu_ms != 0 && (signal == SIGKILL || signal == SIGXCPU) && ending->cpu_ms >= cpu_ms / 2)
+        return blame(limits, LIMIT_CPU, "reached", why);
+    if (limits->amounts[LIMIT_FILE_SIZE] != 0 && signal == SIGXFSZ)
+        return blame(limits, LIMIT_FILE_SIZE, "reached", why);
+    if (limits->cgroup != NULL && cgroup_ran_out_of_processes(limits->cgroup))
+        return blame(limits, LIMIT_PROCESSES, "reached", why);
+    return may_lack_memory(limits, ending) && blame(limits, LIMIT_MEMORY, "may have reached", why);
+}
+
+void limits_release(struct limits *limits)
+{
+    cgroup_remove(limits->cgroup);
+    limits->cgroup = NULL;
+}

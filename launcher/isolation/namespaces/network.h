@@ -1,0 +1,14 @@
+/*
+ * Sets up a new network namespace, which has nothing but loopback. Every address is made local, so
+ * that a connection to any of them can be steered to the proxy and no packet has a way out.
+ */
+#pragma once
+
+#include "launcher/isolation/process/channel.h"
+
+#define NETWORK_NAMESERVER "127.0.0.1"
+
+bool network_raise_loopback(struct fault *fault);
+
+/* Makes the proxy's sockets. The transparent ones are left out where the kernel cannot steer. */
+bool network_route_to_proxy(struct handover *handover, uint16_t *proxy_port, struct fault *fault);

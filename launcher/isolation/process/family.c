@@ -1,0 +1,158 @@
+#include "launcher/isolation/process/family.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "policy/config/storage.h"
+
+enum {
+    PROC_FILE_MAX = 1 << 20,
+    GENERATIONS_MAX = 4096,
+};
+
+static void close_span(int first, int last)
+{
+    if (first > last || syscall(SYS_close_range, first, last, 0) == 0)
+        return;
+    /* Some container profiles refuse the call. */
+    const long limit = sysconf(_SC_OPEN_MAX);
+    for (long fd = first; fd <= last && fd < limit; fd++)
+        close((int)fd);
+}
+
+void family_close_others(const int *kept, size_t count)
+{
+    for (int first = STDERR_FILENO + 1;;) {
+        int next = INT_MAX;
+
+        for (size_t i = 0; i < count; i++)
+            if (kept[i] >= first && kept[i] < next)
+                next = kept[i];
+        close_span(first, next - 1);
+        if (next == INT_MAX)
+            return;
+        first = next + 1;
+    }
+}
+
+bool family_each_process(void (*visit)(void *context, pid_t pid), void *context)
+{
+    DIR *folder = opendir("/proc");
+    uint64_t pid;
+
+    if (folder == NULL)
+        return false;
+    for (const struct dirent *entry; (entry = readdir(folder)) != NULL;)
+        if (slice_number(slice_of(entry->d_name), INT_MAX, &pid))
+            visit(context, (pid_t)pid);
+    closedir(folder);
+    return true;
+}
+
+/* The kernel escapes the newlines in a process's name, so the name cannot pass for a label. */
+long family_read_number(pid_t pid, const char *file, const char *label)
+{
+    AUTO_BUFFER struct buffer path = {0}, text = {0};
+    struct slice line;
+
+    buffer_printf(&path, "/proc/%d/%s", pid, file);
+    AUTO_CLOSE int fd = open(buffer_text(&path), O_RDONLY | O_CLOEXEC);
+    if (fd < 0 || !storage_read_fd(fd, PROC_FILE_MAX, &text))
+        return -1;
+    for (struct slice rest = buffer_slice(&text); slice_cut(&rest, '\n', &line);)
+        if (slice_starts(line, label))
+            return strtol(line.at + strlen(label), NULL, 10);
+    return -1;
+}
+
+static pid_t parent_of(pid_t pid)
+{
+    return (pid_t)family_read_number(pid, "status", "PPid:");
+}
+
+bool family_descends(pid_t pid, pid_t ancestor)
+{
+    for (size_t i = 0; i < GENERATIONS_MAX && pid > 0; i++) {
+        pid = parent_of(pid);
+        if (pid == ancestor)
+            return true;
+    }
+    return false;
+}
+
+/*
+ * Only children are killed: their ids cannot pass to a stranger before they are reaped. Each
+ * generation becomes children in its turn. A child's group is in a session that was begun inside,
+ * and killing it at once outruns a process that keeps forking.
+ */
+static void kill_if_child(void *context, pid_t pid)
+{
+    siginfo_t unused;
+
+    (void)context;
+    if (waitid(P_PID, (id_t)pid, &unused, WEXITED | WNOHANG | WNOWAIT | __WALL) < 0)
+        return;
+    kill(pid, SIGKILL);
+    const pid_t group = getpgid(pid);
+    if (group > 1 && group != getpgrp())
+        kill(-group, SIGKILL);
+}
+
+void family_end_all(bool subreaper)
+{
+    for (;;) {
+        pid_t reaped;
+
+        while ((reaped = waitpid(-1, NULL, WNOHANG | __WALL)) > 0)
+            continue;
+        if (reaped < 0)
+            return;
+        if (!subreaper && getpid() == 1)
+            kill(-1, SIGKILL);
+        else if (!family_each_process(kill_if_child, NULL))
+            return;
+        /* A tracer holds back the news of its tracee's death, so no wait here may block. */
+        usleep(200);
+    }
+}
+
+pid_t family_clone(unsigned long flags)
+{
+    if (flags == 0)
+        return fork();
+#ifdef __s390__
+    return (pid_t)syscall(SYS_clone, NULL, flags | SIGCHLD, NULL, NULL, NULL);
+#else
+    return (pid_t)syscall(SYS_clone, flags | SIGCHLD, NULL, NULL, NULL, NULL);
+#endif
+}
+
+bool family_try(unsigned long flags, bool (*attempt)(const void *context, struct fault *fault),
+                const void *context, struct fault *fault)
+{
+    struct fault *shared =
+        mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    int status = -1;
+
+    if (shared == MAP_FAILED)
+        return fault_memory(fault);
+    fault_format(shared, 0, "the process that tried it was killed");
+    const pid_t child = family_clone(flags);
+    if (child == 0)
+        _exit(attempt(context, shared) ? EXIT_SUCCESS : EXIT_FAILURE);
+    if (child < 0)
+        fault_format(shared, errno, flags != 0 ? "cannot create namespaces" : "cannot fork");
+    while (child > 0 && waitpid(child, &status, 0) < 0 && errno == EINTR)
+        continue;
+    *fault = *shared;
+    munmap(shared, sizeof(*shared));
+    return status == 0;
+}
