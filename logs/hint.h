@@ -12,3 +12,9 @@ void hint_explain(const struct record *record, const char *user_file, struct buf
 
 /* Appends the narrowest rule that covers a target: "pypi.org", "git.test:22". */
 void hint_rule(const struct target *target, struct buffer *out);
+
+/* Appends the cause alone: "not on the allowlist". */
+void hint_cause(const struct record *record, struct buffer *out);
+
+/* Appends the fix alone, in the few words that a table has room for: "allow = pypi.org". */
+void hint_brief(const struct record *record, struct buffer *out);

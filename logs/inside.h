@@ -8,7 +8,7 @@
 
 enum {
     INSIDE_MESSAGE_MAX = 16384,
-    INSIDE_FDS_MAX = 3,
+    INSIDE_WAIT_MS = 10000,
 };
 
 /* The first byte of a request. */
@@ -18,7 +18,7 @@ enum inside_request {
     INSIDE_CHECK_READ = 'R', /* then an absolute path */
     INSIDE_CHECK_WRITE = 'W',
     INSIDE_RULES = 'U',    /* answered with a descriptor that reads rules_export */
-    INSIDE_ESCALATE = 'E', /* then the reason and each word, NUL after each; the three streams */
+    INSIDE_ESCALATE = 'E', /* then the reason and each word, NUL after each */
 };
 
 /* A reply is one byte of exit status, then text. */
@@ -31,11 +31,14 @@ struct inside_reply {
 bool inside_sandbox(void);
 
 /* Sends a request, and returns the connection that the reply will come on, or -1. */
-int inside_send(enum inside_request request, struct slice body, const int *fds, size_t fd_count,
-                struct fault *fault);
+int inside_send(enum inside_request request, struct slice body, struct fault *fault);
 
 /* Waits for the reply, for at most `timeout_ms` unless that is negative. */
 bool inside_receive(int connection, int timeout_ms, struct inside_reply *reply,
                     struct fault *fault);
+
+/* Both of those, for a request that waits on no person. */
+bool inside_ask(enum inside_request request, struct slice body, struct inside_reply *reply,
+                struct fault *fault);
 
 void inside_reply_free(struct inside_reply *reply);

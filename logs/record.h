@@ -23,6 +23,9 @@ enum via {
 };
 
 enum {
+    EVENT_KINDS = EVENT_ESCALATION + 1,
+    VIA_KINDS = VIA_DNS + 1,
+    REASON_KINDS = REASON_MALFORMED + 1,
     RUN_ID_SIZE = 9,
     RECORD_NAME_SIZE = 65,
     RECORD_TEXT_SIZE = 512,
@@ -40,6 +43,9 @@ struct record {
     char hint[RECORD_TEXT_SIZE];   /* the config line that would allow it, where one would */
     char rule[RECORD_TEXT_SIZE];   /* FILE:LINE */
     char detail[RECORD_TEXT_SIZE]; /* a cause, in postern's own words */
+    char denial[HOST_MAX + 16];    /* the deny rule that matched, as written */
+    char address[48];              /* the one that failed the address check */
+    bool locked;                   /* the user cannot lift this refusal in their own file */
     char client[RECORD_NAME_SIZE];
     uint64_t count; /* of the events that it stands for; 0 means 1 */
     uint64_t bytes_sent, bytes_received, duration_ms;
@@ -50,7 +56,7 @@ struct record {
     char workspace[PATH_MAX];
 
     /* For an escalation. */
-    char outcome[24]; /* requested, approved, pregranted, refused, timeout or failed */
+    char outcome[24]; /* requested, approved, pregranted, refused, timeout and so on */
     char escalated[2 * RECORD_TEXT_SIZE];
 };
 
@@ -61,6 +67,11 @@ void record_begin(struct record *record, enum record_event event, enum via via,
 /* Begins a refusal, with its reason, rule and hint. `address` is the one that failed, or NULL. */
 void record_refusal(struct record *record, enum via via, const struct target *target,
                     const struct verdict *verdict, const struct address *address);
+
+/* Begins the refusal of a tunnel whose ClientHello gave `name`; `verdict` is the one on that name.
+ */
+void record_server_name(struct record *record, enum via via, const struct target *tunnel,
+                        const struct target *name, const struct verdict *verdict);
 
 /* Notes the rule behind a verdict. */
 void record_set_rule(struct record *record, const struct verdict *verdict);
@@ -73,3 +84,24 @@ void record_format(const struct record *record, struct buffer *out);
 
 /* Reads one line, with or without its newline. */
 bool record_parse(struct record *record, struct slice line);
+
+/* How many events the record stands for. */
+uint64_t record_count(const struct record *record);
+
+/* Adds to a count, which stays at its largest value rather than wrap. */
+void record_sum(uint64_t *total, uint64_t more);
+
+/* False if the record has no host, or one that is not in canonical form. */
+bool record_target(const struct record *record, struct target *target);
+
+/* The words that the log uses. That of VIA_NONE is empty. */
+const char *record_event_name(enum record_event event);
+const char *record_via_name(enum via via);
+const char *record_reason_name(enum reason reason);
+
+/*
+ * What happened, without when, how often or how much, in few bytes and for this process only.
+ * Repeats of an event pack to equal bytes.
+ */
+void record_pack(const struct record *record, struct buffer *out);
+void record_unpack(struct record *record, struct slice packed);

@@ -1,0 +1,179 @@
+#include "logs/hint.h"
+
+#include <string.h>
+
+static void add_target(struct buffer *out, const char *host, uint16_t port)
+{
+    buffer_printf(out, strchr(host, ':') != NULL ? "[%s]" : "%s", host);
+    if (port != 0)
+        buffer_printf(out, ":%u", port);
+}
+
+void hint_rule(const struct target *target, struct buffer *out)
+{
+    /* A bare rule for this machine or a private address would open a second service as well. */
+    const bool is_local = target->is_address ? address_classify(&target->address) != ADDRESS_PUBLIC
+                                             : slice_is(slice_of(target->host), "localhost");
+    const bool is_web = target->port == PORT_HTTP || target->port == PORT_HTTPS;
+
+    add_target(out, target->host, is_web && !is_local ? 0 : target->port);
+}
+
+static bool is_denial(const struct record *record)
+{
+    return record->reason == REASON_DENIED || record->denial[0] != '\0';
+}
+
+static bool is_flag(const char *rule)
+{
+    return slice_starts(slice_of(rule), "--");
+}
+
+static void add_reason(const struct record *record, struct buffer *out)
+{
+    const char *method = record->method[0] != '\0' ? record->method : "such";
+
+    switch (record->reason) {
+    case REASON_UNLISTED:
+        buffer_add_text(out, "not on the allowlist");
+        break;
+    case REASON_PORT:
+        buffer_printf(out, "the host is allowed, but not port %u", record->port);
+        break;
+    case REASON_DENIED:
+        buffer_add_text(out, "denied");
+        break;
+    case REASON_ADDRESS:
+        buffer_add_text(out, record->detail[0] != '\0' ? "" : "it failed the address check");
+        break;
+    case REASON_SNI:
+        buffer_add_text(out, "a TLS server name that is ");
+        buffer_add_text(out, is_denial(record) ? "denied" : "not allowed");
+        break;
+    case REASON_REQUEST:
+        buffer_printf(out, "[inspect %s] passes no %s request like this", record->host, method);
+        break;
+    case REASON_MALFORMED:
+        buffer_add_text(out, "malformed");
+        break;
+    }
+}
+
+void hint_cause(const struct record *record, struct buffer *out)
+{
+    if (record->address[0] != '\0')
+        buffer_printf(out, "it resolves to %s, ", record->address);
+
+    const size_t start = out->length;
+    if (record->event == EVENT_REFUSED)
+        add_reason(record, out);
+    else if (record->event == EVENT_LEARNED)
+        buffer_add_text(out, "not on the allowlist, and let through to be learned");
+    if (record->denial[0] != '\0')
+        buffer_printf(out, " by \"deny = %s\"", record->denial);
+    if (record->detail[0] != '\0')
+        buffer_printf(out, "%s%s", out->length > start ? ": " : "", record->detail);
+}
+
+/* For a client of a shared proxy, who can change no rule and is shown no path. */
+static void add_remote_fix(const struct record *record, struct buffer *out)
+{
+    if (record->hint[0] != '\0')
+        buffer_printf(out, "Ask the proxy's administrator to add \"%s\"", record->hint);
+    else
+        buffer_add_text(out, "Only the proxy's administrator can change that");
+}
+
+static void add_line_to_add(const struct record *record, const char *user_file, struct buffer *out)
+{
+    static const char key[] = "allow = ";
+
+    if (record->client[0] != '\0') {
+        buffer_printf(out, "Add \"%s\" under [client %s] in %s", record->hint, record->client,
+                      user_file);
+        return;
+    }
+    buffer_printf(out, "Add \"%s\" under [network] in %s", record->hint, user_file);
+    if (slice_starts(slice_of(record->hint), key)) {
+        buffer_add_text(out, ", or run outside the sandbox: postern allow ");
+        buffer_add_shell_word(out, record->hint + strlen(key));
+    }
+}
+
+static void add_local_fix(const struct record *record, const char *user_file, struct buffer *out)
+{
+    const char *rule = record->rule[0] != '\0' ? record->rule : "the configuration";
+
+    if (record->hint[0] != '\0')
+        add_line_to_add(record, user_file, out);
+    else if (record->locked)
+        buffer_printf(out, "Your own file cannot change that: see %s", rule);
+    else if (is_denial(record) && is_flag(rule))
+        buffer_printf(out, "To lift that, drop the %s option", rule);
+    else if (is_denial(record))
+        buffer_printf(out, "To lift that, remove the rule at %s", rule);
+    else if (record->reason == REASON_ADDRESS)
+        buffer_add_text(out, "Only a rule that names that address and port opens it");
+    else if (record->reason == REASON_REQUEST)
+        buffer_printf(out, "To pass it, change that section's rules at %s", rule);
+    else
+        buffer_add_text(out, "To see what decides it, run: postern check HOST:PORT");
+}
+
+static void add_explanation(const struct record *record, const char *user_file, struct buffer *out)
+{
+    const bool refused = record->event == EVENT_REFUSED;
+
+    buffer_add_text(out, record->event == EVENT_FAILED ? "could not reach"
+                                                       : record_event_name(record->event));
+    buffer_add_byte(out, ' ');
+    add_target(out, record->host[0] != '\0' ? record->host : "a request", record->port);
+    buffer_add_text(out, " (");
+    hint_cause(record, out);
+    buffer_add_byte(out, ')');
+    if (!refused || record->reason == REASON_MALFORMED || record->host[0] == '\0')
+        return;
+
+    buffer_add_text(out, ". ");
+    if (user_file == NULL) {
+        add_remote_fix(record, out);
+        return;
+    }
+    add_local_fix(record, user_file, out);
+    if (record->port == PORT_SSH && record->hint[0] != '\0')
+        buffer_add_text(out, " (to use your SSH agent, also add \"sockets = $SSH_AUTH_SOCK\" under"
+                             " [filesystem])");
+}
+
+/* The line goes into an HTTP status line, where a line break would start a header. */
+void hint_explain(const struct record *record, const char *user_file, struct buffer *out)
+{
+    AUTO_BUFFER struct buffer text = {0};
+
+    add_explanation(record, user_file, &text);
+    out->failed |= text.failed;
+    for (size_t i = 0; i < text.length; i++) {
+        const uint8_t byte = (uint8_t)text.at[i];
+        if (byte >= ' ' && byte <= '~')
+            buffer_add_byte(out, text.at[i]);
+        else
+            buffer_printf(out, "\\x%02x", byte);
+    }
+}
+
+void hint_brief(const struct record *record, struct buffer *out)
+{
+    const bool has_rule = record->event == EVENT_REFUSED && record->rule[0] != '\0';
+
+    if (record->hint[0] != '\0')
+        buffer_add_text(out, record->hint);
+    else if (has_rule && record->locked)
+        buffer_printf(out, "locked by %s", record->rule);
+    else if (has_rule && is_denial(record))
+        buffer_printf(out, is_flag(record->rule) ? "drop %s" : "remove the rule at %s",
+                      record->rule);
+    else if (has_rule && record->reason == REASON_REQUEST)
+        buffer_printf(out, "change [inspect] at %s", record->rule);
+    else
+        hint_cause(record, out);
+}

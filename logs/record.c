@@ -1,0 +1,154 @@
+#include "logs/record.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "logs/format/timestamp.h"
+#include "logs/hint.h"
+
+static const char *const class_phrases[] = {
+    [ADDRESS_PUBLIC] = "an address that the rules refuse",
+    [ADDRESS_PRIVATE] = "a private address",
+    [ADDRESS_LOOPBACK] = "a loopback address",
+    [ADDRESS_LINK_LOCAL] = "a link-local address",
+    [ADDRESS_MULTICAST] = "a multicast address",
+    [ADDRESS_METADATA] = "a cloud metadata address",
+    [ADDRESS_RESERVED] = "a reserved address",
+    [ADDRESS_OWN] = "an address of this machine",
+};
+
+void record_begin(struct record *record, enum record_event event, enum via via,
+                  const struct target *target)
+{
+    memset(record, 0, sizeof(*record));
+    record->time_ms = timestamp_now();
+    record->event = event;
+    record->via = via;
+    if (target != NULL) {
+        (void)slice_copy(slice_of(target->host), record->host, sizeof(record->host));
+        record->port = target->port;
+    }
+}
+
+void record_set_rule(struct record *record, const struct verdict *verdict)
+{
+    if (verdict->file != NULL)
+        (void)snprintf(record->rule, sizeof(record->rule), verdict->line > 0 ? "%s:%u" : "%s",
+                       verdict->file, verdict->line);
+}
+
+static void set_hint(struct record *record, const char *key, const struct target *target)
+{
+    AUTO_BUFFER struct buffer hint = {0};
+
+    buffer_printf(&hint, "%s = ", key);
+    hint_rule(target, &hint);
+    if (!record->locked && !hint.failed)
+        (void)slice_copy(buffer_slice(&hint), record->hint, sizeof(record->hint));
+}
+
+/*
+ * Whoever runs a name's zone picks the address, so a hint never offers the classes in which one
+ * pasted line would give away the machine's credentials or its own services.
+ */
+static void note_address(struct record *record, const struct target *target,
+                         enum address_class class, bool resolved)
+{
+    (void)slice_copy(slice_of(class_phrases[class]), record->detail, sizeof(record->detail));
+    if (class == ADDRESS_PRIVATE && !target->is_address)
+        set_hint(record, "allow_private", target);
+    else if (class == ADDRESS_PRIVATE || (!resolved && class == ADDRESS_LOOPBACK))
+        set_hint(record, "allow", target);
+}
+
+void record_refusal(struct record *record, enum via via, const struct target *target,
+                    const struct verdict *verdict, const struct address *address)
+{
+    struct target literal;
+    const bool resolved = address != NULL && target != NULL && !target->is_address;
+
+    record_begin(record, EVENT_REFUSED, via, target);
+    record->reason = verdict->reason;
+    record->locked = verdict->locked;
+    record_set_rule(record, verdict);
+    if (target == NULL)
+        return;
+    if (resolved) {
+        target_from_address(&literal, address, target->port);
+        (void)slice_copy(slice_of(literal.host), record->address, sizeof(record->address));
+    }
+
+    if (verdict->reason == REASON_DENIED && verdict->rule != NULL)
+        (void)slice_copy(slice_of(verdict->rule), record->denial, sizeof(record->denial));
+    else if (verdict->reason == REASON_ADDRESS)
+        note_address(record, target, verdict->address_class, resolved);
+    else if (verdict->reason == REASON_UNLISTED || verdict->reason == REASON_PORT)
+        set_hint(record, "allow", target);
+}
+
+void record_server_name(struct record *record, enum via via, const struct target *tunnel,
+                        const struct target *name, const struct verdict *verdict)
+{
+    char text[TARGET_TEXT_SIZE];
+
+    record_refusal(record, via, name, verdict, NULL);
+    record->reason = REASON_SNI;
+    (void)snprintf(record->detail, sizeof(record->detail), "in a tunnel to %s",
+                   target_format(tunnel, text));
+}
+
+/*
+ * Keeps what precedes a URL, and its scheme, host and port. The rest of the word goes, since a
+ * path may hold blanks. A password may hold a slash, so what precedes an "@" is never kept unless
+ * it has the form of a host.
+ */
+static void add_without_url(struct buffer *out, const char *word)
+{
+    const char *mark = strstr(word, "://");
+
+    if (mark == NULL) {
+        buffer_add_text(out, word);
+        return;
+    }
+    struct slice authority = {mark + 3, strcspn(mark + 3, "/?#\\ \t\n'\"")};
+    const char *user_end = memrchr(authority.at, '@', authority.length);
+    struct target target;
+
+    if (user_end != NULL)
+        authority = slice_skip(authority, (size_t)(user_end - authority.at) + 1);
+    buffer_add(out, (struct slice){word, (size_t)(mark - word) + 3});
+    if (target_parse(&target, authority, PORT_HTTPS))
+        buffer_add(out, authority);
+}
+
+void record_set_escalated(struct record *record, char *const *words)
+{
+    static const char cut[] = " ...";
+    AUTO_BUFFER struct buffer line = {0};
+    AUTO_BUFFER struct buffer word = {0};
+
+    for (size_t i = 0; words[i] != NULL && line.length < sizeof(record->escalated); i++) {
+        buffer_truncate(&word, 0);
+        add_without_url(&word, words[i]);
+        buffer_add_text(&line, i > 0 ? " " : "");
+        buffer_add_shell_word(&line, buffer_text(&word));
+    }
+    if (!slice_copy(buffer_slice(&line), record->escalated, sizeof(record->escalated)))
+        memcpy(record->escalated + sizeof(record->escalated) - sizeof(cut), cut, sizeof(cut));
+}
+
+uint64_t record_count(const struct record *record)
+{
+    return record->count > 0 ? record->count : 1;
+}
+
+void record_sum(uint64_t *total, uint64_t more)
+{
+    *total = more > UINT64_MAX - *total ? UINT64_MAX : *total + more;
+}
+
+bool record_target(const struct record *record, struct target *target)
+{
+    return target_from_host(target, slice_of(record->host), record->port) &&
+           strcmp(target->host, record->host) == 0;
+}
