@@ -1,0 +1,46 @@
+/* Reads the records of a log in order, across its rotated files, in constant memory. */
+#pragma once
+
+#include "logs/report/summary.h"
+
+enum {
+    READER_LINE_MAX = 64 * 1024, /* with its newline; a longer line is skipped */
+    READER_FILES_MAX = 256,
+};
+
+#define AUTO_READER __attribute__((cleanup(reader_release)))
+
+/* Which records are wanted. Zero passes all. */
+struct filter {
+    int64_t since_ms;
+    unsigned hidden_events; /* a bit for each enum record_event */
+    const char *run;        /* a run's id, or the start of one */
+    const char *workspace;
+};
+
+enum reader_step {
+    READER_FAILED,
+    READER_END, /* for now: a later call reads what has been written since, across any rotation */
+    READER_RECORD,
+};
+
+struct reader;
+
+/* A log that does not exist yet is empty. */
+struct reader *reader_open(const char *path, struct fault *fault);
+
+/* Reads one file from its start, and takes the descriptor. */
+struct reader *reader_adopt(int fd, struct fault *fault);
+
+enum reader_step reader_next(struct reader *reader, const struct filter *filter,
+                             struct record *record, struct fault *fault);
+
+/* At READER_END: how many lines were not records, an unfinished last one among them. */
+uint64_t reader_skipped(const struct reader *reader);
+
+/* Adds every remaining record that passes the filter. */
+bool reader_summarize(struct reader *reader, const struct filter *filter, struct summary *summary,
+                      struct fault *fault);
+
+void reader_free(struct reader *reader);
+void reader_release(struct reader **reader);

@@ -1,0 +1,27 @@
+/* Holds a summary against the rules in force, and works out which rules are worth adding. */
+#pragma once
+
+#include "logs/report/summary.h"
+#include "policy/text/list.h"
+
+/* Sets the standing of every cause, and sorts the summary. It may be called again. */
+void summary_judge(struct summary *summary, const struct rules *rules);
+
+/*
+ * Adds the narrowest rules that a judged host still lacks, such as "git.test:22", for the client
+ * of that name: "" for none, and NULL for any. Never a wildcard, and never what a deny rule or the
+ * address check refused.
+ */
+void suggest_rules(const struct summary_host *host, const char *client, struct list *rules);
+
+/* Whether a name looks more like data on its way out than like a place. */
+bool suggest_looks_encoded(const char *name);
+
+/* Appends a config file that holds the suggestions for every host of a judged summary. */
+void suggest_ini(const struct summary *summary, struct buffer *out);
+
+/*
+ * Appends what a run says as it ends, in at most a few lines that each end in a newline: nothing if
+ * nothing was refused or learned. The summary has been judged.
+ */
+void suggest_brief(const struct summary *summary, const char *run, struct buffer *out);
