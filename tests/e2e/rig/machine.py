@@ -73,13 +73,17 @@ def _continue_in_child():
 
 def enter_worker(binary, etc):
     """Gives this process its own network and files. `etc` maps paths in /etc to their text."""
-    program = Path(binary).read_bytes()
+    # Debian has no uv, the tests' rustls client: .ci/run fetches it into build/conda.
+    uv = shutil.which("uv", path=f"{SOURCE}/build/conda/bin:{os.environ['PATH']}")
+    programs = {name: Path(path).read_bytes()
+                for name, path in {"postern": binary, "uv": uv}.items() if path}
     linux.unshare(linux.NEWNS | linux.NEWNET | linux.NEWIPC | linux.NEWUTS)
     socket.sethostname("workstation")
     os.umask(0o022)
     _cover_shared_folders()
-    POSTERN.write_bytes(program)
-    POSTERN.chmod(0o755)
+    for name, content in programs.items():
+        POSTERN.with_name(name).write_bytes(content)
+        POSTERN.with_name(name).chmod(0o755)
     _overlay_etc({**_accounts(), **etc})
     RUNTIME.parent.mkdir()
     _become_user()
