@@ -29,6 +29,9 @@ struct body {
     uint64_t left; /* of the body, the chunk, or the room for trailers */
 };
 
+/* What follows a head with no length, or a change of protocol. */
+#define BODY_ENDLESS ((struct body){.framing = BODY_UNTIL_CLOSE, .state = BODY_IN_DATA})
+
 /* Both are false, and set the head's `problem`, for framing that could be read in two ways. */
 bool body_of_request(struct body *body, struct http_head *head);
 bool body_of_response(struct body *body, struct http_head *head, bool answers_head);

@@ -48,10 +48,25 @@ bool http_worth_parsing(struct slice bytes, size_t seen);
 /* How many fields have that name. `value`, unless NULL, gets the first, or an empty slice. */
 size_t http_find(const struct http_head *head, const char *name, struct slice *value);
 
+/* Starts as zero. */
+struct http_cursor {
+    size_t field;
+    struct slice rest;
+};
+
+/* Gives the comma-separated items of every field of that name, one for each call. */
+bool http_next_item(const struct http_head *head, const char *name, struct http_cursor *cursor,
+                    struct slice *item);
+
 /* Whether any field of that name lists the token, in any case. */
 bool http_lists(const struct http_head *head, const char *name, struct slice token);
 
+/* Reads one line, without its end. Returns the problem, or NULL. */
+const char *http_parse_field(struct http_field *field, struct slice line, bool in_response);
+
 bool http_is_token(struct slice text);
+bool http_is_text(struct slice text); /* no control character but tab */
+bool http_same_name(struct slice one, struct slice other);
 
 /* Appends "NAME: VALUE" and its line end. */
 void http_add_field(struct buffer *out, struct slice name, struct slice value);

@@ -8,13 +8,11 @@ enum {
     DIAL_TIMEOUT_MS = 30000
 };
 
-struct tls_roots;
-
 /* What every dial of one process shares: the resolver, the roots and the upstream proxy. */
 struct dialer;
 
-/* `roots` outlives the dialer. Starts no thread and opens nothing. */
-struct dialer *dialer_new(struct event_base *base, struct tls_roots *roots);
+/* `tls` outlives the dialer. Starts no thread and opens nothing. */
+struct dialer *dialer_new(struct event_base *base, struct tls_context *tls);
 
 /* Copies the upstream proxy. Its `is_set` may be false. */
 bool dialer_set_upstream(struct dialer *dialer, const struct endpoint *upstream);
@@ -35,6 +33,7 @@ enum dial_outcome {
     DIAL_TIMEOUT,
     DIAL_TLS_FAILED,
     DIAL_UPSTREAM_FAILED,
+    DIAL_LOOP,
     DIAL_EXHAUSTED, /* out of descriptors, memory or room to wait */
     DIAL_CONNECTED,
 };
@@ -69,3 +68,6 @@ void dial_cancel(struct dial *dial);
 
 /* Appends the fields that a request to the upstream carries: Via, and its credentials. */
 void dialer_add_upstream_fields(const struct dialer *dialer, struct slice via, struct buffer *out);
+
+/* Says why a status from the upstream is a failure. */
+void dialer_explain_upstream(const struct dialer *dialer, uint16_t status, struct fault *fault);

@@ -1,5 +1,5 @@
 /*
- * A connection that never blocks, plain or under any number of TLS layers.
+ * A connection that never blocks, plain or under one or two layers of TLS.
  *
  * Its owner has one handler, which does all that it can and returns. The handler runs again once a
  * read that said STREAM_AGAIN may get further, once a backlog has drained, or after a failure. It
@@ -9,8 +9,7 @@
 
 #include <event2/event.h>
 
-#include "policy/text/buffer.h"
-#include "policy/text/fault.h"
+#include "proxy/tls/tls.h"
 
 enum {
     STREAM_READ_MAX = 64 * 1024,         /* what one stream_fill adds */
@@ -25,7 +24,6 @@ enum stream_status {
 };
 
 struct stream;
-struct tls_session;
 
 typedef void stream_handler(void *context);
 
@@ -38,7 +36,7 @@ void stream_own(struct stream *stream, stream_handler *handler, void *context);
 /* Reads more bytes onto the end of stream_input. The caller bounds how much it leaves there. */
 enum stream_status stream_fill(struct stream *stream);
 
-/* What has been read and not consumed. Valid until the next fill or consume. */
+/* What has been read and not consumed. Valid until the next fill. */
 struct slice stream_input(const struct stream *stream);
 void stream_consume(struct stream *stream, size_t count);
 
@@ -51,14 +49,17 @@ enum stream_status stream_flushed(const struct stream *stream);
 /* Sends the end of the stream, after any backlog. Reading goes on. */
 void stream_finish(struct stream *stream);
 
-/* Puts a TLS layer on top, and owns it whatever the result. Unconsumed input goes to the layer. */
-bool stream_secure(struct stream *stream, struct tls_session *session);
+/* What a new TLS session on a flushed stream runs over. It takes the unconsumed input. */
+struct tls_carrier stream_carrier(const struct stream *stream);
+
+/* Puts that session on top, and owns it whatever the result. False for NULL. */
+bool stream_secure(struct stream *stream, struct tls *tls);
 
 /* Call until it is not STREAM_AGAIN. */
-enum stream_status stream_handshake(struct stream *stream, struct fault *fault);
+enum stream_status stream_handshake(struct stream *stream);
 
 /* The top layer, or NULL. */
-struct tls_session *stream_session(const struct stream *stream);
+struct tls *stream_tls(const struct stream *stream);
 
 /* Why it failed, in a few words. */
 const char *stream_problem(const struct stream *stream);
@@ -66,8 +67,9 @@ const char *stream_problem(const struct stream *stream);
 /* For the relay, which moves the bytes of a stream with no TLS layer by itself. */
 int stream_socket(const struct stream *stream);
 void stream_wait(struct stream *stream, short what);
-bool stream_is_dry(const struct stream *stream);
-void stream_set_dry(struct stream *stream);
+
+/* Whether to read the socket now; if not, waits for it. One read a turn keeps streams fair. */
+bool stream_take_turn(struct stream *stream);
 
 /* Makes the close a reset, so that the peer cannot take a cut-off stream for a whole one. */
 void stream_abort(struct stream *stream);

@@ -1,0 +1,329 @@
+#include "proxy/net/stream.h"
+
+#include <errno.h>
+#include <event2/event_struct.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    SMALL_READ = 4000
+};
+
+/* An idle tunnel is two of these and little else, so each field counts. */
+struct stream {
+    struct event event; /* level-triggered; its mask may be wider than `wanted` */
+    stream_handler *handler;
+    void *context;
+    struct tls *tls, *outer;
+    struct buffer input, backlog; /* hold no memory while idle */
+    uint32_t consumed;
+    uint8_t read_error, write_error; /* errno; a peer that stops reading may still have spoken */
+    uint8_t wanted;
+    bool armed : 1;
+    bool dry : 1;   /* read since it was last readable */
+    bool eager : 1; /* the last read filled its room */
+    bool ended : 1;
+    bool finishing : 1;
+    bool finished : 1;
+};
+
+static void on_event(evutil_socket_t fd, short what, void *context);
+
+static uint8_t last_error(void)
+{
+    return errno > 0 && errno <= UINT8_MAX ? (uint8_t)errno : EIO;
+}
+
+static void arm(struct stream *stream)
+{
+    struct event *event = &stream->event;
+
+    (void)event_del(event);
+    stream->armed = stream->wanted != 0;
+    if (!stream->armed)
+        return;
+    if (event_assign(event, event_get_base(event), stream_socket(stream),
+                     (short)(stream->wanted | EV_PERSIST), on_event, stream) != 0 ||
+        event_add(event, NULL) != 0) {
+        stream->read_error = stream->write_error = ENOMEM;
+        event_active(event, stream->wanted, 0);
+    }
+}
+
+/* Interest is dropped only when it next fires: most of the time it is wanted again before that. */
+void stream_wait(struct stream *stream, short what)
+{
+    stream->wanted |= (uint8_t)what;
+    if (!stream->armed || (what & ~event_get_events(&stream->event)) != 0)
+        arm(stream);
+}
+
+/* Returns how much was written, having noted any failure or asked for the next turn. */
+static size_t write_some(struct stream *stream, struct slice bytes)
+{
+    size_t done = 0;
+
+    while (done < bytes.length) {
+        const struct slice rest = slice_skip(bytes, done);
+        const ssize_t count = stream->tls != NULL
+                                  ? tls_write(stream->tls, rest.at, rest.length)
+                                  : send(stream_socket(stream), rest.at, rest.length, MSG_NOSIGNAL);
+        if (count < 0 && errno != EAGAIN && errno != EINTR) {
+            stream->write_error = last_error();
+            return done;
+        }
+        done += count > 0 ? (size_t)count : 0;
+        if (count <= 0 || stream->tls == NULL)
+            break;
+    }
+    if (done < bytes.length)
+        stream_wait(stream, EV_WRITE);
+    return done;
+}
+
+static void send_end(struct stream *stream)
+{
+    if ((stream->tls != NULL && tls_shutdown(stream->tls) == TLS_WANTS_WRITE) ||
+        (stream->outer != NULL && tls_shutdown(stream->outer) == TLS_WANTS_WRITE)) {
+        stream_wait(stream, EV_WRITE);
+        return;
+    }
+    (void)shutdown(stream_socket(stream), SHUT_WR);
+    stream->finished = true;
+}
+
+static void flush(struct stream *stream)
+{
+    if (stream->write_error != 0)
+        return;
+    buffer_consume(&stream->backlog, write_some(stream, buffer_slice(&stream->backlog)));
+    if (stream->backlog.length > 0)
+        return;
+    buffer_free(&stream->backlog);
+    if (stream->finishing && !stream->finished)
+        send_end(stream);
+}
+
+static void on_event(evutil_socket_t fd, short what, void *context)
+{
+    struct stream *stream = context;
+    const int fired = what & stream->wanted;
+
+    (void)fd;
+    if ((what & EV_READ) != 0)
+        stream->dry = false;
+    if (fired != (what & (EV_READ | EV_WRITE)))
+        arm(stream);
+    stream->wanted &= (uint8_t)~fired;
+    if ((fired & EV_WRITE) != 0)
+        flush(stream);
+    if (fired != 0 && stream->handler != NULL)
+        stream->handler(stream->context);
+}
+
+struct stream *stream_new(struct event_base *base, int fd)
+{
+    struct stream *stream = calloc(1, sizeof(*stream));
+
+    if (stream == NULL || event_assign(&stream->event, base, fd, 0, on_event, stream) != 0) {
+        free(stream);
+        (void)close(fd);
+        return NULL;
+    }
+    return stream;
+}
+
+void stream_own(struct stream *stream, stream_handler *handler, void *context)
+{
+    stream->handler = handler;
+    stream->context = context;
+}
+
+static void drop_consumed(struct stream *stream)
+{
+    if (stream->consumed == stream->input.length)
+        buffer_free(&stream->input);
+    else if (stream->consumed > 0)
+        buffer_consume(&stream->input, stream->consumed);
+    stream->consumed = 0;
+}
+
+bool stream_take_turn(struct stream *stream)
+{
+    const bool ready = !stream->dry || (stream->tls != NULL && tls_has_pending(stream->tls));
+
+    drop_consumed(stream);
+    stream->dry = true;
+    if (!ready)
+        stream_wait(stream, EV_READ);
+    return ready;
+}
+
+/* Returns how much was read, having noted the end or any failure. */
+static size_t read_some(struct stream *stream, char *out, size_t room)
+{
+    size_t done = 0;
+
+    do {
+        const ssize_t count = stream->tls != NULL ? tls_read(stream->tls, out + done, room - done)
+                                                  : recv(stream_socket(stream), out, room, 0);
+        if (count == 0)
+            stream->ended = true;
+        if (count < 0 && errno != EAGAIN && errno != EINTR)
+            stream->read_error = last_error();
+        if (count <= 0)
+            break;
+        done += (size_t)count;
+    } while (stream->tls != NULL && done < room);
+    return done;
+}
+
+enum stream_status stream_fill(struct stream *stream)
+{
+    struct buffer *input = &stream->input;
+
+    if (stream->read_error == 0 && !stream->ended) {
+        const size_t room = stream->eager ? STREAM_READ_MAX : SMALL_READ;
+        if (!stream_take_turn(stream))
+            return STREAM_AGAIN;
+        if (!buffer_reserve(input, room)) {
+            stream->read_error = ENOMEM;
+            return STREAM_FAILED;
+        }
+        const size_t count = read_some(stream, input->at + input->length, room);
+        input->length += count;
+        input->at[input->length] = '\0';
+        stream->eager = count >= SMALL_READ;
+        if (count > 0)
+            return STREAM_OK;
+    }
+    drop_consumed(stream);
+    if (stream->read_error != 0)
+        return STREAM_FAILED;
+    if (stream->ended)
+        return STREAM_ENDED;
+    stream_wait(stream, EV_READ);
+    return STREAM_AGAIN;
+}
+
+struct slice stream_input(const struct stream *stream)
+{
+    return slice_skip(buffer_slice(&stream->input), stream->consumed);
+}
+
+void stream_consume(struct stream *stream, size_t count)
+{
+    const size_t held = stream_input(stream).length;
+
+    stream->consumed += (uint32_t)(count < held ? count : held);
+}
+
+bool stream_send(struct stream *stream, struct slice bytes)
+{
+    if (stream->write_error == 0 && stream->backlog.length == 0)
+        bytes = slice_skip(bytes, write_some(stream, bytes));
+    if (stream->write_error != 0 || bytes.length == 0)
+        return stream->write_error == 0;
+    if (bytes.length > STREAM_BACKLOG_MAX - stream->backlog.length)
+        stream->write_error = ENOBUFS;
+    else
+        buffer_add(&stream->backlog, bytes);
+    if (stream->backlog.failed)
+        stream->write_error = ENOMEM;
+    return stream->write_error == 0;
+}
+
+enum stream_status stream_flushed(const struct stream *stream)
+{
+    if (stream->write_error != 0)
+        return STREAM_FAILED;
+    return stream->backlog.length > 0 || stream->finishing != stream->finished ? STREAM_AGAIN
+                                                                               : STREAM_OK;
+}
+
+void stream_finish(struct stream *stream)
+{
+    if (stream->finishing)
+        return;
+    stream->finishing = true;
+    if (stream->backlog.length == 0)
+        flush(stream);
+}
+
+struct tls_carrier stream_carrier(const struct stream *stream)
+{
+    return (struct tls_carrier){
+        .fd = stream_socket(stream), .outer = stream->tls, .early = stream_input(stream)};
+}
+
+bool stream_secure(struct stream *stream, struct tls *tls)
+{
+    if (tls == NULL)
+        return false;
+    if (stream->outer != NULL || stream_flushed(stream) != STREAM_OK) {
+        tls_free(tls);
+        return false;
+    }
+    stream->outer = stream->tls;
+    stream->tls = tls;
+    stream_consume(stream, SIZE_MAX);
+    drop_consumed(stream);
+    return true;
+}
+
+enum stream_status stream_handshake(struct stream *stream)
+{
+    const enum tls_step step = stream->read_error == 0 ? tls_handshake(stream->tls) : TLS_FAILED;
+
+    if (step == TLS_DONE)
+        return STREAM_OK;
+    if (step == TLS_FAILED) {
+        stream->read_error = stream->write_error = EPROTO;
+        return STREAM_FAILED;
+    }
+    stream_wait(stream, step == TLS_WANTS_READ ? EV_READ : EV_WRITE);
+    return STREAM_AGAIN;
+}
+
+struct tls *stream_tls(const struct stream *stream)
+{
+    return stream->tls;
+}
+
+const char *stream_problem(const struct stream *stream)
+{
+    const int error = stream->read_error != 0 ? stream->read_error : stream->write_error;
+
+    if (error == 0)
+        return "it closed the connection";
+    return stream->tls != NULL ? tls_problem(stream->tls) : strerror(error);
+}
+
+int stream_socket(const struct stream *stream)
+{
+    return event_get_fd(&stream->event);
+}
+
+void stream_abort(struct stream *stream)
+{
+    const struct linger at_once = {.l_onoff = 1, .l_linger = 0};
+
+    if (stream != NULL)
+        (void)setsockopt(stream_socket(stream), SOL_SOCKET, SO_LINGER, &at_once, sizeof(at_once));
+}
+
+void stream_free(struct stream *stream)
+{
+    if (stream == NULL)
+        return;
+    (void)event_del(&stream->event);
+    if (stream->tls != NULL)
+        tls_free(stream->tls);
+    if (stream->outer != NULL)
+        tls_free(stream->outer);
+    (void)close(stream_socket(stream));
+    buffer_free(&stream->input);
+    buffer_wipe(&stream->backlog);
+    free(stream);
+}
