@@ -1,0 +1,35 @@
+#include "launcher/supervisor/watch.h"
+
+#include <time.h>
+
+struct event *watch_new(struct event_base *base, int fd, short what, event_callback_fn callback,
+                        void *context)
+{
+    struct event *event = event_new(base, fd, (short)(what | EV_PERSIST), callback, context);
+
+    if (event != NULL && event_add(event, NULL) != 0)
+        watch_free(&event);
+    return event;
+}
+
+bool watch_timer(struct event *event, uint64_t ms)
+{
+    const struct timeval delay = {(time_t)(ms / 1000), (suseconds_t)(ms % 1000 * 1000)};
+
+    return event != NULL && event_add(event, &delay) == 0;
+}
+
+void watch_free(struct event **event)
+{
+    if (*event != NULL)
+        event_free(*event);
+    *event = NULL;
+}
+
+int64_t watch_now(void)
+{
+    struct timespec now = {0};
+
+    (void)clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
