@@ -1,0 +1,15 @@
+/* Finds the answer to "may this unlisted host be reached?": from the hook, or else from a person.
+ */
+#pragma once
+
+#include "launcher/supervisor/supervisor.h"
+
+struct hosts;
+
+struct hosts *hosts_new(struct supervisor *supervisor);
+
+/* `id` is the proxy's. Every question ends in proxy_answer, unless it is withdrawn first. */
+void hosts_ask(struct hosts *hosts, uint32_t id, const struct target *target, const char *client);
+void hosts_withdraw(struct hosts *hosts, uint32_t id);
+
+void hosts_free(struct hosts *hosts);

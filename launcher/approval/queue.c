@@ -1,0 +1,224 @@
+#include "launcher/approval/queue.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "launcher/approval/counter.h"
+#include "launcher/approval/prompt.h"
+#include "launcher/supervisor/server.h"
+#include "launcher/supervisor/watch.h"
+#include "logs/message.h"
+#include "policy/config/storage.h"
+
+enum {
+    RETRY_MS = 250,
+    /* After Ctrl-C at a prompt the keyboard is the command's, for long enough to stop it. */
+    RESPITE_MS = 3000,
+};
+
+struct entry {
+    struct entry *next;
+    queue_answered *answered;
+    void *context;
+    bool is_announced;
+    struct question question;
+};
+
+struct queue {
+    struct queue_setup setup;
+    struct entry *first; /* in the order asked, which is that of their ids */
+    uint32_t last_id;
+    struct event *turn;
+    int64_t quiet_until;
+    struct prompt *prompt;
+    uint32_t prompted_id;
+    int folder;
+    struct server *counter;
+};
+
+static void schedule(struct queue *queue, uint64_t ms)
+{
+    if (queue->first != NULL && !watch_timer(queue->turn, ms))
+        console_say(queue->setup.console, "a question is waiting; answer it with: postern review");
+}
+
+static void close_prompt(struct queue *queue)
+{
+    prompt_close(queue->prompt);
+    queue->prompt = NULL;
+    queue->prompted_id = 0;
+}
+
+/* The caller frees the entry. */
+static struct entry *unlink_entry(struct queue *queue, uint32_t id)
+{
+    struct entry **link = &queue->first;
+
+    while (*link != NULL && (*link)->question.id != id)
+        link = &(*link)->next;
+
+    struct entry *entry = *link;
+    if (entry == NULL)
+        return NULL;
+    *link = entry->next;
+    if (id == queue->prompted_id)
+        close_prompt(queue);
+    schedule(queue, 0);
+    return entry;
+}
+
+static bool answer(struct queue *queue, uint32_t id, enum choice choice)
+{
+    struct entry *entry = unlink_entry(queue, id);
+
+    if (entry == NULL)
+        return false;
+    entry->answered(entry->context, entry->question.offered[choice] ? choice : CHOICE_NO);
+    free(entry);
+    return true;
+}
+
+static void on_choice(void *context, enum choice choice)
+{
+    struct queue *queue = context;
+
+    (void)answer(queue, queue->prompted_id, choice);
+}
+
+static void on_interrupt(void *context)
+{
+    struct queue *queue = context;
+
+    queue->quiet_until = watch_now() + RESPITE_MS;
+    while (queue->first != NULL)
+        (void)answer(queue, queue->first->question.id, CHOICE_NO);
+}
+
+static void announce(struct queue *queue, struct entry *entry)
+{
+    if (!entry->is_announced)
+        console_say(queue->setup.console,
+                    "%s %s is waiting; answer in another terminal: postern review",
+                    entry->question.is_escalation ? "a request to run" : "a request for",
+                    entry->question.subject);
+    entry->is_announced = true;
+}
+
+static void on_turn(evutil_socket_t fd, short what, void *context)
+{
+    struct queue *queue = context;
+
+    (void)fd;
+    (void)what;
+    for (struct entry *each = queue->first;
+         each != NULL && queue->prompt == NULL && watch_now() >= queue->quiet_until;
+         each = each->next) {
+        queue->prompt = prompt_open(queue->setup.base, queue->setup.terminal, &each->question,
+                                    (struct prompt_events){queue, on_choice, on_interrupt});
+        if (queue->prompt != NULL)
+            queue->prompted_id = each->question.id;
+        else
+            announce(queue, each);
+    }
+    if (queue->prompt == NULL)
+        schedule(queue, RETRY_MS);
+}
+
+static void on_review(void *context, int connection, struct slice bytes)
+{
+    struct queue *queue = context;
+    AUTO_CLOSE int fd = connection;
+    struct counter_request request;
+
+    if (bytes.length != sizeof(request))
+        return;
+    memcpy(&request, bytes.at, sizeof(request));
+    if (request.is_answer) {
+        const char done =
+            (char)(request.choice < CHOICE_COUNT && answer(queue, request.id, request.choice));
+        (void)message_send(fd, (struct slice){&done, 1}, NULL, 0);
+        return;
+    }
+
+    const struct entry *entry = queue->first;
+    while (entry != NULL && entry->question.id <= request.id)
+        entry = entry->next;
+    if (entry != NULL)
+        (void)message_send(
+            fd, (struct slice){(const char *)&entry->question, sizeof(entry->question)}, NULL, 0);
+}
+
+static bool open_counter(struct queue *queue, struct fault *fault)
+{
+    if (queue->folder < 0)
+        queue->folder = counter_open(queue->setup.state_folder, fault);
+    if (queue->folder < 0)
+        return false;
+
+    const int listener = counter_listen(queue->folder, queue->setup.run, fault);
+    if (listener < 0)
+        return false;
+    queue->counter = server_new(queue->setup.base, listener, on_review, queue);
+    return queue->counter != NULL || fault_memory(fault);
+}
+
+struct queue *queue_new(struct queue_setup setup)
+{
+    struct queue *queue = calloc(1, sizeof(*queue));
+
+    if (queue == NULL)
+        return NULL;
+    *queue = (struct queue){.setup = setup, .folder = -1};
+    queue->turn = evtimer_new(setup.base, on_turn, queue);
+    if (queue->turn != NULL)
+        return queue;
+    free(queue);
+    return NULL;
+}
+
+uint32_t queue_ask(struct queue *queue, const struct question *question, queue_answered *answered,
+                   void *context)
+{
+    struct entry *entry = queue->last_id < UINT32_MAX ? calloc(1, sizeof(*entry)) : NULL;
+    struct entry **link = &queue->first;
+    struct fault fault;
+
+    if (entry == NULL)
+        return 0;
+    if (queue->counter == NULL && !open_counter(queue, &fault))
+        console_say(queue->setup.console, "%s", fault.text);
+    entry->answered = answered;
+    entry->context = context;
+    entry->question = *question;
+    entry->question.id = ++queue->last_id;
+    while (*link != NULL)
+        link = &(*link)->next;
+    *link = entry;
+    schedule(queue, 0);
+    return entry->question.id;
+}
+
+void queue_withdraw(struct queue *queue, uint32_t id)
+{
+    free(unlink_entry(queue, id));
+}
+
+void queue_hide(struct queue *queue)
+{
+    close_prompt(queue);
+    schedule(queue, RETRY_MS);
+}
+
+void queue_free(struct queue *queue)
+{
+    if (queue == NULL)
+        return;
+    while (queue->first != NULL)
+        queue_withdraw(queue, queue->first->question.id);
+    if (queue->counter != NULL)
+        counter_remove(queue->folder, queue->setup.run);
+    server_free(queue->counter);
+    storage_close(&queue->folder);
+    watch_free(&queue->turn);
+    free(queue);
+}

@@ -1,0 +1,203 @@
+/* postern review: answers the requests that are waiting, or else walks through refused hosts. */
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <termios.h>
+#include <unistd.h>
+
+#include "launcher/approval/counter.h"
+#include "logs/inside.h"
+#include "logs/report/reader.h"
+#include "logs/report/suggest.h"
+#include "policy/config/edit.h"
+#include "policy/config/storage.h"
+
+enum {
+    KEY_SKIP = 's',
+    KEY_QUIT = 'q',
+    KEY_DENY = 'd',
+    KEY_HERE = 'h'
+};
+
+struct review {
+    const struct policy *policy;
+    size_t asked;
+    bool has_quit;
+};
+
+/* Returns one of `letters`, or KEY_SKIP or KEY_QUIT. Enter alone skips, and the input's end quits.
+ */
+static char ask(struct review *review, const char *menu, const char *letters)
+{
+    char line[128];
+
+    review->asked++;
+    /* What was typed before this question was shown is no answer to it. */
+    if (isatty(STDIN_FILENO))
+        (void)tcflush(STDIN_FILENO, TCIFLUSH);
+    for (;;) {
+        printf("\n%s[s] skip  [q] quit: ", menu);
+        if (fflush(stdout) != 0 || fgets(line, sizeof(line), stdin) == NULL)
+            (void)slice_copy(slice_of("q"), line, sizeof(line));
+        if (!isatty(STDIN_FILENO) || feof(stdin))
+            printf("\n");
+
+        const struct slice word = slice_trim((struct slice){line, strcspn(line, "\r\n")});
+        const char letter = (char)(word.length > 0 ? tolower((unsigned char)word.at[0]) : KEY_SKIP);
+        review->has_quit = letter == KEY_QUIT;
+        if (review->has_quit || letter == KEY_SKIP ||
+            (word.length == 1 && strchr(letters, letter) != NULL))
+            return letter;
+        printf("Type one of the letters in brackets.\n");
+    }
+}
+
+static void answer_question(struct review *review, int folder, const char *run,
+                            const struct question *question)
+{
+    AUTO_BUFFER struct buffer menu = {0};
+    char letters[CHOICE_COUNT + 1] = {0};
+    enum choice choice;
+
+    printf("\nRun %s asks:\n\n%s", run, question->text);
+    if (question->is_escalation && !isatty(STDIN_FILENO)) {
+        printf("\nSkipped: only a person can answer this, so it needs a terminal.\n");
+        review->asked++;
+        return;
+    }
+    for (unsigned i = 1; i <= CHOICE_COUNT; i++) {
+        const enum choice each = i % CHOICE_COUNT; /* the refusal last */
+        if (question->offered[each]) {
+            letters[strlen(letters)] = choice_letter(each);
+            buffer_printf(&menu, "[%c] %s  ", choice_letter(each), choice_label(each));
+        }
+    }
+    if (!question_choose(question, ask(review, buffer_text(&menu), letters), &choice))
+        return;
+    if (!counter_answer(folder, run, question->id, choice))
+        printf("Too late: that request is no longer waiting, and your answer was not used.\n");
+    else
+        printf("%s: %s%s.\n", question->subject, choice == CHOICE_NO ? "" : "yes, ",
+               choice_label(choice));
+}
+
+static bool review_waiting(struct review *review, struct fault *fault)
+{
+    AUTO_CLOSE int folder = counter_open(review->policy->places.state_folder, fault);
+    AUTO_LIST struct list runs = {0};
+    struct question question;
+
+    if (folder < 0 || !counter_runs(folder, &runs, fault))
+        return false;
+    for (size_t i = 0; i < runs.count; i++)
+        for (uint32_t last = 0;
+             !review->has_quit && counter_next(folder, runs.at[i], last, &question);
+             last = question.id)
+            answer_question(review, folder, runs.at[i], &question);
+    return true;
+}
+
+static bool write_rule(const struct review *review, const struct edit *edit, struct fault *fault)
+{
+    const struct places *places = &review->policy->places;
+    bool changed;
+
+    if (!edit_rule(review->policy, edit, &changed, fault))
+        return false;
+    printf("%s \"%s = %s\" in %s\n", changed ? "Wrote" : "Found", edit->deny ? "deny" : "allow",
+           edit->rule, edit->here ? places->here_file : places->user_file_shown);
+    return true;
+}
+
+static void describe_host(const struct summary_host *host, const struct list *rules)
+{
+    AUTO_BUFFER struct buffer lines = {0};
+    struct record latest;
+
+    summary_record(&host->causes[0], &latest);
+    question_add_line(&lines, "host", host->name);
+    buffer_printf(&lines, "  %-11s%" PRIu64 "\n", "requests", host->count);
+    question_add_line(&lines, "client", latest.client);
+    question_add_line(&lines, "command", latest.command);
+    question_add_line(&lines, "workspace", latest.workspace);
+    for (size_t i = 0; i < rules->count; i++)
+        question_add_line(&lines, "needs", rules->at[i]);
+    if (suggest_looks_encoded(host->name))
+        question_add_line(&lines, "warning", "the name looks like encoded data");
+    printf("\n%s", buffer_text(&lines));
+}
+
+static bool review_host(struct review *review, const struct summary_host *host, struct fault *fault)
+{
+    const bool has_workspace = review->policy->places.here_file != NULL;
+    AUTO_LIST struct list rules = {0};
+
+    suggest_rules(host, "", &rules);
+    if (rules.count == 0)
+        return !rules.failed || fault_memory(fault);
+    describe_host(host, &rules);
+
+    const char key = has_workspace
+                         ? ask(review, "[a] allow  [h] allow in this workspace  [d] deny  ", "ahd")
+                         : ask(review, "[a] allow  [d] deny  ", "ad");
+    if (key == KEY_SKIP || key == KEY_QUIT)
+        return true;
+    for (size_t i = 0; i < rules.count; i++) {
+        const struct edit edit = {
+            .deny = key == KEY_DENY, .here = key == KEY_HERE, .rule = rules.at[i]};
+        if (!write_rule(review, &edit, fault))
+            return false;
+    }
+    return true;
+}
+
+static bool review_refused(struct review *review, struct fault *fault)
+{
+    const struct filter filter = {.hidden_events = 1U << EVENT_ALLOWED | 1U << EVENT_FAILED};
+    AUTO_SUMMARY struct summary *summary = summary_new();
+
+    if (summary == NULL)
+        return fault_memory(fault);
+
+    AUTO_READER struct reader *reader = reader_open(review->policy->log.file, fault);
+    if (reader == NULL || !reader_summarize(reader, &filter, summary, fault))
+        return false;
+    summary_judge(summary, review->policy->network.rules);
+    for (size_t i = 0; i < summary->host_count && !review->has_quit; i++)
+        if (!review_host(review, summary->hosts[i], fault))
+            return false;
+    return true;
+}
+
+static int review_main(const struct arguments *arguments)
+{
+    struct fault fault;
+
+    if (inside_sandbox())
+        return command_misused(arguments->command, "review is for the user, outside the sandbox");
+
+    AUTO_POLICY struct policy *policy = policy_load(arguments, &fault);
+    struct review review = {.policy = policy};
+    if (policy == NULL || !review_waiting(&review, &fault) ||
+        (review.asked == 0 && !review_refused(&review, &fault))) {
+        fault_say("%s", fault.text);
+        return policy == NULL ? STATUS_USAGE : STATUS_FAILED;
+    }
+    if (review.asked == 0)
+        printf("Nothing is waiting, and no refused host is left to decide on.\n");
+    return STATUS_OK;
+}
+
+const struct command cmd_review = {
+    .name = "review",
+    .summary = "answer waiting requests, or decide on refused hosts",
+    .details = "Shows each request that is waiting under --ask or \"postern escalate\", in any of\n"
+               "your runs. With none waiting, it walks through the hosts that were refused or\n"
+               "learned, newest first, and writes the rules that you choose.\n\n"
+               "Example:\n"
+               "  postern run --ask -- claude    # in one terminal\n"
+               "  postern review                 # in another\n",
+    .shared_flags = FLAGS_FILES | FLAGS_LOG,
+    .main = review_main,
+};

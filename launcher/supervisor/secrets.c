@@ -1,0 +1,173 @@
+#include "launcher/supervisor/secrets.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "launcher/supervisor/child.h"
+#include "launcher/supervisor/watch.h"
+#include "policy/config/storage.h"
+#include "policy/files/outside.h"
+
+enum {
+    /* Long enough to unlock a password manager. */
+    COMMAND_SECONDS = 120,
+    /* Reading never has to move the value, which would leave a copy behind. */
+    VALUE_ROOM = 2 * SECRET_VALUE_MAX,
+};
+
+struct command_wait {
+    bool is_over;
+    int status; /* -1 if it ran out of time */
+};
+
+static void on_exit_status(void *context, int status)
+{
+    *(struct command_wait *)context = (struct command_wait){true, status};
+}
+
+static void on_timeout(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd;
+    (void)what;
+    on_exit_status(context, -1);
+}
+
+/* A pipe holds more than a value may be, so the output is read after the command has ended. */
+static bool run_to_end(struct event_base *base, struct child_request request, struct fault *fault)
+{
+    struct command_wait wait = {.status = -1};
+    struct event *timeout = evtimer_new(base, on_timeout, &wait);
+
+    request.on_exit = on_exit_status;
+    request.context = &wait;
+    if (!watch_timer(timeout, COMMAND_SECONDS * UINT64_C(1000))) {
+        watch_free(&timeout);
+        return fault_memory(fault);
+    }
+
+    struct child *child = child_start(base, &request, fault);
+    const bool has_started = child != NULL;
+    while (has_started && !wait.is_over && event_base_loop(base, EVLOOP_ONCE) == 0)
+        continue;
+    child_free(child);
+    watch_free(&timeout);
+    if (!has_started)
+        return false;
+    if (wait.status < 0)
+        return fault_set(fault, "%s did not end within %d seconds", request.program,
+                         COMMAND_SECONDS);
+    return wait.status == 0 ||
+           fault_set(fault, "%s ended with status %d", request.program, wait.status);
+}
+
+static bool from_command(struct event_base *base, const struct policy *policy,
+                         const struct secret *secret, struct buffer *value, struct fault *fault)
+{
+    AUTO_BUFFER struct buffer program = {0};
+    int ends[2];
+
+    if (!outside_find(policy, secret->words.at[0], &program, fault))
+        return false;
+    if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) != 0)
+        return fault_errno(fault, "cannot make a pipe");
+
+    AUTO_CLOSE int reader = ends[0];
+    AUTO_CLOSE int writer = ends[1];
+    const struct child_request request = {
+        .policy = policy,
+        .program = buffer_text(&program),
+        .words = secret->words.at,
+        .folder = "/",
+        .streams = {-1, writer, STDERR_FILENO},
+        .keeps_terminal = true,
+    };
+    if (!run_to_end(base, request, fault))
+        return false;
+    return storage_read_fd(reader, SECRET_VALUE_MAX, value) || errno == EAGAIN ||
+           fault_errno(fault, "cannot read the output of %s", request.program);
+}
+
+static bool from_environment(const struct secret *secret, struct buffer *value, struct fault *fault)
+{
+    const char *text = getenv(secret->name);
+
+    if (text == NULL)
+        return fault_set(fault, "the variable is not set; export it, or name another source with "
+                                "\"from\" in its section");
+    if (strlen(text) > SECRET_VALUE_MAX)
+        return fault_set(fault, "it is longer than %d bytes", SECRET_VALUE_MAX);
+    buffer_add_text(value, text);
+    return true;
+}
+
+static bool fetch(struct event_base *base, const struct policy *policy, const struct secret *secret,
+                  struct buffer *value, struct fault *fault)
+{
+    bool is_read = false;
+
+    if (!buffer_reserve(value, VALUE_ROOM))
+        return fault_memory(fault);
+    switch (secret->source) {
+    case SECRET_FROM_ENV:
+        is_read = from_environment(secret, value, fault);
+        break;
+    case SECRET_FROM_FILE:
+        is_read = storage_read(secret->words.at[0], SECRET_VALUE_MAX, value, fault);
+        break;
+    case SECRET_FROM_COMMAND:
+        is_read = from_command(base, policy, secret, value, fault);
+        break;
+    }
+    while (slice_ends(buffer_slice(value), "\n") || slice_ends(buffer_slice(value), "\r"))
+        buffer_truncate(value, value->length - 1);
+    return is_read && (value->length > 0 || fault_set(fault, "it is empty"));
+}
+
+/* unsetenv alone would leave the bytes where /proc and a core dump find them. */
+static void erase_variable(const char *name)
+{
+    char *text = getenv(name);
+
+    if (text != NULL) {
+        explicit_bzero(text, strlen(text));
+        (void)unsetenv(name);
+    }
+}
+
+bool secrets_fetch(struct event_base *base, const struct policy *policy, struct secrets *secrets,
+                   struct fault *fault)
+{
+    *secrets = (struct secrets){0};
+    if (policy->secret_count == 0)
+        return true;
+    if (prctl(PR_SET_DUMPABLE, 0) != 0)
+        return fault_errno(fault, "cannot turn core dumps off");
+    secrets->values = calloc(policy->secret_count, sizeof(struct buffer));
+    if (secrets->values == NULL)
+        return fault_memory(fault);
+    secrets->count = policy->secret_count;
+
+    for (size_t i = 0; i < secrets->count; i++) {
+        const struct secret *secret = &policy->secrets[i];
+        if (!fetch(base, policy, secret, &secrets->values[i], fault))
+            return fault_set(fault, "cannot get the secret %s: %s", secret->name, fault->text);
+    }
+    for (size_t i = 0; i < secrets->count; i++)
+        erase_variable(policy->secrets[i].name);
+    return true;
+}
+
+void secrets_wipe(struct secrets *secrets)
+{
+    for (size_t i = 0; i < secrets->count; i++)
+        buffer_wipe(&secrets->values[i]);
+    /* A process that is not dumpable cannot write the ID maps of a child's user namespace. */
+    if (secrets->count > 0)
+        (void)prctl(PR_SET_DUMPABLE, 1);
+    free(secrets->values);
+    *secrets = (struct secrets){0};
+}

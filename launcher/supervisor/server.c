@@ -1,0 +1,124 @@
+#include "launcher/supervisor/server.h"
+
+#include <stdlib.h>
+#include <sys/socket.h>
+
+#include "launcher/supervisor/watch.h"
+#include "logs/message.h"
+#include "policy/config/storage.h"
+
+struct caller {
+    struct server *server;
+    struct event *request; /* NULL in a free slot */
+    int fd;
+};
+
+struct server {
+    struct event_base *base;
+    int listener;
+    struct event *arrival, *period;
+    unsigned accepted; /* in this period */
+    server_handler *handler;
+    void *context;
+    struct caller callers[SERVER_WAITING_MAX];
+};
+
+static struct caller *free_slot(struct server *server)
+{
+    for (size_t i = 0; i < SERVER_WAITING_MAX; i++)
+        if (server->callers[i].request == NULL)
+            return &server->callers[i];
+    return NULL;
+}
+
+static void admit(struct server *server)
+{
+    if (server->accepted < SERVER_BURST && free_slot(server) != NULL)
+        (void)event_add(server->arrival, NULL);
+    else
+        (void)event_del(server->arrival);
+}
+
+static void on_period(evutil_socket_t fd, short what, void *context)
+{
+    struct server *server = context;
+
+    (void)fd;
+    (void)what;
+    server->accepted = 0;
+    admit(server);
+}
+
+static void on_request(evutil_socket_t fd, short what, void *context)
+{
+    struct caller *caller = context;
+    struct server *server = caller->server;
+    char request[SERVER_REQUEST_MAX];
+    const ssize_t length = what & EV_READ ? message_receive(fd, request, sizeof(request), NULL) : 0;
+
+    watch_free(&caller->request);
+    admit(server);
+    if (length > 0)
+        server->handler(server->context, storage_take(&caller->fd),
+                        (struct slice){request, (size_t)length});
+    else
+        storage_close(&caller->fd);
+}
+
+static void on_arrival(evutil_socket_t listener, short what, void *context)
+{
+    struct server *server = context;
+    struct caller *caller = free_slot(server);
+
+    (void)what;
+    /* A failed accept counts too, so that running out of descriptors does not spin the loop. */
+    if (server->accepted++ == 0 && !watch_timer(server->period, SERVER_PERIOD_MS))
+        server->accepted = 0;
+    const int fd =
+        caller != NULL ? accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK) : -1;
+    if (fd >= 0) {
+        *caller =
+            (struct caller){server, event_new(server->base, fd, EV_READ, on_request, caller), fd};
+        if (!watch_timer(caller->request, SERVER_WAIT_MS)) {
+            watch_free(&caller->request);
+            storage_close(&caller->fd);
+        }
+    }
+    admit(server);
+}
+
+struct server *server_new(struct event_base *base, int listener, server_handler *handler,
+                          void *context)
+{
+    struct server *server = calloc(1, sizeof(*server));
+
+    if (server == NULL) {
+        storage_close(&listener);
+        return NULL;
+    }
+    *server =
+        (struct server){.base = base, .listener = listener, .handler = handler, .context = context};
+    server->period = evtimer_new(base, on_period, server);
+    server->arrival = watch_new(base, listener, EV_READ, on_arrival, server);
+    if (server->period != NULL && server->arrival != NULL &&
+        evutil_make_socket_nonblocking(listener) == 0)
+        return server;
+    server_free(server);
+    return NULL;
+}
+
+void server_free(struct server *server)
+{
+    if (server == NULL)
+        return;
+    for (size_t i = 0; i < SERVER_WAITING_MAX; i++) {
+        if (server->callers[i].request != NULL) {
+            watch_free(&server->callers[i].request);
+            storage_close(&server->callers[i].fd);
+        }
+    }
+    watch_free(&server->arrival);
+    watch_free(&server->period);
+    storage_close(&server->listener);
+    free(server);
+}

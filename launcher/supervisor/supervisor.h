@@ -1,0 +1,51 @@
+/* What `run` and `proxy` share: the policy and its reloads, the proxy, the log and the questions.
+ */
+#pragma once
+
+#include "launcher/approval/queue.h"
+#include "proxy/proxy.h"
+
+struct supervisor_events {
+    void *context;
+    void (*on_reload)(void *context, const struct policy *policy); /* may be NULL */
+    void (*on_proxy_exit)(void *context, const char *problem);
+};
+
+struct supervisor {
+    /* Set by the caller, before supervisor_open. */
+    const char *command; /* the confined program's name; NULL for `postern proxy` */
+    bool quiet;
+    struct supervisor_events events;
+    struct policy *launched; /* the policy at the start, which the supervisor comes to own */
+
+    struct policy *policy; /* the one in force: `launched`, or its latest reload */
+    char run[RUN_ID_SIZE];
+    struct event_base *base;
+    struct terminal *terminal;
+    struct console *console;
+    struct journal *journal;
+    struct queue *queue;
+    struct hosts *hosts;
+    struct proxy *proxy; /* NULL when none is needed */
+    struct event *reload_poll;
+};
+
+/* Call it before anything is opened: a closed standard stream would be taken by the next file. */
+bool supervisor_guard_streams(struct fault *fault);
+
+bool supervisor_open(struct supervisor *supervisor, struct fault *fault);
+
+/* Fetches the secrets, starts the proxy with them, and from then on follows the policy's files. */
+bool supervisor_start_proxy(struct supervisor *supervisor, struct fault *fault);
+
+/* On failure the policy in force stays. */
+bool supervisor_reload(struct supervisor *supervisor, struct fault *fault);
+
+/* The same, telling the user of a failure. */
+void supervisor_reload_aloud(struct supervisor *supervisor);
+
+/* Logs and exports a record that did not come from the proxy. */
+void supervisor_record(struct supervisor *supervisor, struct record *record);
+
+/* Ends the proxy, takes its last records and prints the summary. Also after a failed open. */
+void supervisor_close(struct supervisor *supervisor);
