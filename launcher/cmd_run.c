@@ -2,7 +2,6 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "launcher/supervisor/inquiries.h"
@@ -103,18 +102,6 @@ static bool choose_command(struct run *run, const struct arguments *arguments, s
     return true;
 }
 
-/* A folder's descriptor would be a way into the file system outside. */
-static bool check_streams(struct fault *fault)
-{
-    struct stat status;
-
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-        if (fstat(fd, &status) != 0 || S_ISDIR(status.st_mode))
-            return fault_set(fault, "descriptor %d is a folder; redirect it to a file or a pipe",
-                             fd);
-    return true;
-}
-
 static bool load_policy(struct run *run, const struct arguments *arguments, struct fault *fault)
 {
     struct policy *policy = policy_load(arguments, fault);
@@ -197,9 +184,9 @@ static bool launch(struct run *run, const struct arguments *arguments, struct fa
 {
     struct supervisor *supervisor = &run->supervisor;
 
-    if (!supervisor_guard_streams(fault) || !check_streams(fault) ||
-        !choose_command(run, arguments, fault) || !load_policy(run, arguments, fault) ||
-        !supervisor_open(supervisor, fault) || !announce(run, fault) || !start_proxy(run, fault))
+    if (!supervisor_guard_streams(fault) || !choose_command(run, arguments, fault) ||
+        !load_policy(run, arguments, fault) || !supervisor_open(supervisor, fault) ||
+        !announce(run, fault) || !start_proxy(run, fault))
         return false;
     run->publish = publish_open(supervisor, fault);
     return run->publish != NULL && start_sandbox(run, fault) &&
