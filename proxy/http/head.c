@@ -199,3 +199,13 @@ void http_add_field(struct buffer *out, struct slice name, struct slice value)
     buffer_add(out, value);
     buffer_add_text(out, "\r\n");
 }
+
+void http_join(const struct http_head *head, const char *name, struct buffer *out)
+{
+    for (size_t i = 0; i < head->field_count; i++) {
+        if (!slice_is_nocase(head->fields[i].name, name))
+            continue;
+        buffer_add_text(out, out->length > 0 ? ", " : "");
+        buffer_add(out, head->fields[i].value);
+    }
+}

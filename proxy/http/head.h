@@ -70,3 +70,6 @@ bool http_same_name(struct slice one, struct slice other);
 
 /* Appends "NAME: VALUE" and its line end. */
 void http_add_field(struct buffer *out, struct slice name, struct slice value);
+
+/* Fills an empty buffer with the values of every field of that name, as one list. */
+void http_join(const struct http_head *head, const char *name, struct buffer *out);

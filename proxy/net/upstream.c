@@ -1,25 +1,17 @@
 #include "proxy/net/upstream.h"
 
-#include <mbedtls/base64.h>
+#include "proxy/secrets/basic.h"
 
 static void add_authorization(const struct endpoint *endpoint, struct buffer *out)
 {
-    struct buffer plain = {0};
-    size_t length = 0;
+    AUTO_WIPE struct buffer plain = {0};
 
     buffer_printf(&plain, "%s:%s", endpoint->user,
                   endpoint->password != NULL ? endpoint->password : "");
     buffer_add_text(out, "Proxy-Authorization: Basic ");
-
-    const size_t room = plain.length / 3 * 4 + 8;
-    if (plain.failed || !buffer_reserve(out, room) ||
-        mbedtls_base64_encode((unsigned char *)out->at + out->length, room, &length,
-                              (const unsigned char *)plain.at, plain.length) != 0)
-        out->failed = true;
-    else
-        out->length += length;
+    basic_encode(buffer_slice(&plain), out);
     buffer_add_text(out, "\r\n");
-    buffer_wipe(&plain);
+    out->failed |= plain.failed;
 }
 
 bool upstream_set(struct upstream *upstream, const struct endpoint *endpoint)

@@ -1,0 +1,144 @@
+#include "proxy/http/request.h"
+
+#include <string.h>
+
+static enum request_reading malformed(struct http_head *head, const char *problem)
+{
+    head->problem = problem;
+    return REQUEST_MALFORMED;
+}
+
+static bool take_prefix(struct slice *text, const char *prefix)
+{
+    const size_t length = strlen(prefix);
+
+    if (text->length < length || !slice_is_nocase((struct slice){text->at, length}, prefix))
+        return false;
+    *text = slice_skip(*text, length);
+    return true;
+}
+
+static enum request_reading read_url(struct request *request, struct http_head *head)
+{
+    struct slice rest = head->target;
+    size_t length = 0;
+
+    request->is_secure = take_prefix(&rest, "https://");
+    if (!request->is_secure && !take_prefix(&rest, "http://"))
+        return malformed(head, "this is a proxy, and takes CONNECT or a whole http:// URL");
+    while (length < rest.length && rest.at[length] != '/' && rest.at[length] != '?')
+        length++;
+    if (memchr(rest.at, '@', length) != NULL)
+        return malformed(head, "the URL holds a user name");
+    if (!target_parse(&request->target, (struct slice){rest.at, length},
+                      request->is_secure ? PORT_HTTPS : PORT_HTTP))
+        return malformed(head, "the URL's host or port is not valid");
+    request->path = slice_skip(rest, length);
+    return REQUEST_SOUND;
+}
+
+static bool same_target(const struct target *one, const struct target *other)
+{
+    return one->port == other->port && strcmp(one->host, other->host) == 0;
+}
+
+static enum request_reading read_in_scope(struct request *request, struct http_head *head,
+                                          const struct request_scope *scope)
+{
+    struct target named = scope->target;
+    struct slice host;
+
+    if (request->is_connect)
+        return malformed(head, "CONNECT cannot pass an inspected tunnel");
+    request->target = scope->target;
+    request->path = head->target;
+    if (head->target.at[0] != '/' && read_url(request, head) != REQUEST_SOUND)
+        return malformed(head, "the request's target is not a path");
+    request->is_secure = scope->is_secure;
+    if (http_find(head, "Host", &host) > 0 && !target_parse(&named, host, scope->target.port))
+        return malformed(head, "Host is not valid");
+    if (same_target(&named, &scope->target) && same_target(&request->target, &scope->target))
+        return REQUEST_SOUND;
+    head->problem = "the request names another host than its tunnel does";
+    return REQUEST_MISDIRECTED;
+}
+
+bool request_peer_stays(const struct http_head *head)
+{
+    return head->minor > 0 && !http_lists(head, "Connection", slice_of("close"));
+}
+
+enum request_reading request_read(struct request *request, struct http_head *head,
+                                  const struct request_scope *scope)
+{
+    *request = (struct request){
+        .method = head->method,
+        .minor = head->minor,
+        .is_connect = slice_is_nocase(head->method, "CONNECT"),
+        .keep_alive = request_peer_stays(head),
+    };
+    if (!body_of_request(&request->body, head))
+        return REQUEST_MALFORMED;
+    if (http_find(head, "Host", NULL) > 1)
+        return malformed(head, "there are two Host headers");
+    if (memchr(head->target.at, '#', head->target.length) != NULL)
+        return malformed(head, "the request's target holds a fragment");
+    if (head->minor > 0 && http_lists(head, "Connection", slice_of("upgrade")))
+        (void)http_find(head, "Upgrade", &request->upgrade);
+
+    if (scope != NULL)
+        return read_in_scope(request, head, scope);
+    if (!request->is_connect)
+        return read_url(request, head);
+    if (!target_parse(&request->target, head->target, 0))
+        return malformed(head, "the target of CONNECT is not a valid HOST:PORT");
+    return request->body.state == BODY_DONE ? REQUEST_SOUND : malformed(head, "CONNECT has a body");
+}
+
+void request_add_path(const struct request *request, struct buffer *out)
+{
+    if (!slice_starts(request->path, "/"))
+        buffer_add_byte(out, '/');
+    buffer_add(out, request->path);
+}
+
+static bool is_one_of(struct slice name, const char *const *names, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (slice_is_nocase(name, names[i]))
+            return true;
+    return false;
+}
+
+struct verdict request_judge(const struct request *request, const struct http_head *head,
+                             const struct rules *rules)
+{
+    /* Many frameworks act on these in place of the request line. */
+    static const char *const other_method[] = {"X-HTTP-Method-Override", "X-HTTP-Method",
+                                               "X-Method-Override"};
+    static const char *const other_path[] = {"X-Original-URL", "X-Rewrite-URL"};
+    AUTO_BUFFER struct buffer path = {0};
+
+    request_add_path(request, &path);
+    if (path.failed)
+        return (struct verdict){.reason = REASON_REQUEST};
+
+    struct verdict verdict =
+        rules_judge_request(rules, &request->target, request->method, buffer_slice(&path));
+    for (size_t i = 0; i < head->field_count && verdict.outcome != OUTCOME_REFUSE; i++) {
+        const struct http_field *field = &head->fields[i];
+        if (is_one_of(field->name, other_method, COUNT_OF(other_method)))
+            verdict =
+                rules_judge_request(rules, &request->target, field->value, buffer_slice(&path));
+        else if (is_one_of(field->name, other_path, COUNT_OF(other_path)))
+            verdict = rules_judge_request(rules, &request->target, request->method, field->value);
+    }
+    return verdict;
+}
+
+bool request_is_repeatable(const struct request *request)
+{
+    static const char *const safe[] = {"GET", "HEAD", "OPTIONS"};
+
+    return request->body.state == BODY_DONE && is_one_of(request->method, safe, COUNT_OF(safe));
+}

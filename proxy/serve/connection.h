@@ -1,0 +1,78 @@
+/*
+ * One connection from a client. It passes through phases, each in a file of its own:
+ *
+ *   front -+- socks ---+- opening -+- tunnel
+ *          +- session -+           +- inspection - session        and from any of them, farewell
+ *
+ * A function that enters another phase or closes the connection frees its caller's state, so the
+ * caller returns at once.
+ */
+#pragma once
+
+#include "proxy/server.h"
+
+enum {
+    CONNECTION_HEAD_MS = 30000,               /* to say what it wants, handshakes included */
+    CONNECTION_SILENCE_MS = 24 * 3600 * 1000, /* with nothing moving in either direction */
+    CONNECTION_SWEEP_MS = 10 * 60 * 1000,
+};
+
+struct connection;
+
+/* Only `on_ready` is required. */
+struct phase {
+    void (*on_ready)(struct connection *connection);    /* a stream of its own can get further */
+    void (*on_deadline)(struct connection *connection); /* otherwise it is closed */
+    bool (*review)(struct connection *connection);      /* after a reload; false cuts it off */
+    bool (*is_resting)(const struct connection *connection); /* closing it would lose nothing */
+    void (*release)(struct connection *connection);          /* frees what `state` holds */
+};
+
+struct connection {
+    struct server *server;
+    LIST_ENTRY(connection) link;
+    struct stream *stream;
+    const struct phase *phase;
+    void *state;
+    struct event *timer; /* only while there is a deadline */
+    uint16_t silent_sweeps;
+    bool is_admitted;
+    struct caller caller;
+};
+
+/* Takes the socket, whatever the result. The caller enters a phase or closes it. */
+struct connection *connection_new(struct server *server, int fd);
+
+/*
+ * Leaves the last phase, and returns zeroed state of that size for the next. Out of memory, closes
+ * the connection and is NULL. Any deadline goes on running.
+ */
+void *connection_enter(struct connection *connection, const struct phase *phase, size_t size);
+
+/* The handler for any stream that a phase holds; its context is the connection. */
+void connection_on_ready(void *context);
+
+/* One of the fixed limits, or 0 for none. */
+void connection_set_deadline(struct connection *connection, int64_t ms);
+
+/* The name of its [client] section, or NULL. */
+const char *connection_client(const struct connection *connection);
+
+/* Adds what its TLS handshake proved to `shown`, and has the client named and counted. */
+enum admission connection_admit(struct connection *connection, struct credentials shown);
+
+/*
+ * For a connection whose request waits for a person: whether the client has given up. One that
+ * has said all it has to say, and waits for the answer, has not.
+ */
+bool connection_is_abandoned(struct connection *connection, bool may_be_half_closed);
+
+void connection_close(struct connection *connection);
+
+/* Closes with a reset: what the client has had is not the whole. */
+void connection_cut(struct connection *connection);
+
+/* For all of a server's connections. */
+void connections_review(struct server *server);
+void connections_close_resting(struct server *server);
+void connections_close(struct server *server);

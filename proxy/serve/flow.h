@@ -1,0 +1,32 @@
+/* Streams one HTTP message's body from one peer to the other, in constant memory. */
+#pragma once
+
+#include "proxy/http/body.h"
+#include "proxy/net/stream.h"
+#include "proxy/secrets/swap.h"
+
+enum flow_state {
+    FLOW_OPEN,
+    FLOW_DONE,   /* all of it has been handed to the sink */
+    FLOW_BROKEN, /* its framing is wrong, or it cannot be scrubbed */
+    FLOW_CUT,    /* the source ended or failed too soon */
+    FLOW_DEAF,   /* the sink takes no more */
+};
+
+/* The caller sets the first five fields and zeroes the rest. */
+struct flow {
+    struct body body;
+    bool chunked;      /* toward the sink */
+    bool is_response;  /* then the swap scrubs it, and otherwise only watches it */
+    struct swap *swap; /* or NULL */
+    struct buffer out; /* what goes out with the first of the body: the head */
+
+    enum flow_state state;
+    bool has_closed_data;
+    uint64_t bytes;
+};
+
+/* Moves what can be moved now. The streams' handlers run when there is more to do. */
+void flow_pump(struct flow *flow, struct stream *from, struct stream *to);
+
+void flow_release(struct flow *flow);

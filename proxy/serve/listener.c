@@ -1,0 +1,246 @@
+#include "proxy/serve/listener.h"
+
+#include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "policy/config/storage.h"
+#include "proxy/net/clock.h"
+#include "proxy/serve/farewell.h"
+#include "proxy/serve/front.h"
+#include "proxy/serve/opening.h"
+#include "proxy/serve/tunnel.h"
+
+enum {
+    ACCEPTS_PER_TURN = 32
+};
+
+struct listener {
+    struct server *server;
+    LIST_ENTRY(listener) link;
+    struct event *readable, *pause;
+    bool is_transparent;
+};
+
+static const struct reply no_room = {.status = 503, .error = "connection_limit_reached"};
+
+/* Accepted sockets inherit these from their listener. Keep-alives find clients that vanished. */
+static bool prepare(int fd)
+{
+    const int on = 1;
+
+    (void)setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
+    (void)setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof(on));
+    return evutil_make_socket_nonblocking(fd) == 0;
+}
+
+/* Answers without keeping anything. Reading first spares most clients a reset. */
+static void brush_off(int fd, bool speaks_http, const char *text)
+{
+    AUTO_BUFFER struct buffer reply = {0};
+
+    if (speaks_http) {
+        reply_format(no_room, text, &reply);
+        (void)recv(fd, NULL, STREAM_READ_MAX, MSG_TRUNC | MSG_DONTWAIT);
+        (void)send(fd, buffer_text(&reply), reply.length, MSG_NOSIGNAL | MSG_DONTWAIT);
+    }
+    (void)close(fd);
+}
+
+static void note_no_room(struct server *server, const char *text)
+{
+    struct fault notice;
+
+    server->counters.turned_away++;
+    fault_format(&notice, 0, "the proxy %s", text);
+    report_notice(server->report, notice.text);
+}
+
+/* NULL if it was turned away. */
+static struct connection *take_in(struct server *server, int fd, bool is_front)
+{
+    const bool speaks_http = is_front && !tls_context_listens(server->tls);
+    struct fault why;
+
+    if (server->counters.open < server->max_connections)
+        return connection_new(server, fd);
+    fault_format(&why, 0, "has too many connections (%zu); raise max_connections or ulimit -n",
+                 server->max_connections);
+    note_no_room(server, why.text);
+    if (!speaks_http || server->counters.open >= server->max_connections + LISTENER_GOODBYES_MAX) {
+        brush_off(fd, speaks_http, why.text);
+        return NULL;
+    }
+
+    struct connection *connection = connection_new(server, fd);
+    if (connection != NULL)
+        farewell_reply(connection, no_room, why.text);
+    return NULL;
+}
+
+static void refuse_source(struct connection *connection)
+{
+    struct server *server = connection->server;
+
+    server->counters.unauthenticated++;
+    report_notice(server->report, "a connection from outside clients under [proxy] was refused");
+    if (tls_context_listens(server->tls))
+        connection_cut(connection);
+    else
+        farewell_reply(connection, (struct reply){.status = 403, .error = "http_request_denied"},
+                       "takes no connections from your address (clients under [proxy])");
+}
+
+static void greet(struct listener *listener, int fd, const struct sockaddr_storage *peer)
+{
+    struct server *server = listener->server;
+    struct connection *connection = take_in(server, fd, !listener->is_transparent);
+
+    if (connection == NULL)
+        return;
+    (void)address_from_socket((const struct sockaddr *)peer, &connection->caller.address, NULL);
+    if (listener->is_transparent)
+        opening_begin_transparent(connection);
+    else if (server->standalone && !clients_cover(server->clients, &connection->caller.address))
+        refuse_source(connection);
+    else
+        front_begin(connection);
+}
+
+static void listener_free(struct listener *listener, int fd)
+{
+    LIST_REMOVE(listener, link);
+    clock_free(listener->readable);
+    clock_free(listener->pause);
+    (void)close(fd);
+    free(listener);
+}
+
+/* Gives up the spare descriptor for a moment, so that the client is told and not left to hang. */
+static bool shed(struct listener *listener, int socket)
+{
+    static const char why[] = "has run out of descriptors; raise ulimit -n";
+    struct server *server = listener->server;
+
+    storage_close(&server->spare_fd);
+
+    const int fd = accept4(socket, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    const bool was_empty = fd < 0 && errno == EAGAIN;
+    if (fd >= 0) {
+        note_no_room(server, why);
+        brush_off(fd, !listener->is_transparent && !tls_context_listens(server->tls), why);
+    }
+    server->spare_fd = eventfd(0, EFD_CLOEXEC);
+    return fd >= 0 || was_empty;
+}
+
+/* Returns 0 or an errno. */
+static int accept_some(struct listener *listener, int socket, size_t most)
+{
+    for (size_t i = 0; i < most; i++) {
+        struct sockaddr_storage peer = {0};
+        socklen_t length = sizeof(peer);
+        const int fd =
+            accept4(socket, (struct sockaddr *)&peer, &length, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        if (fd >= 0)
+            greet(listener, fd, &peer);
+        else if (errno != ECONNABORTED)
+            return errno == EAGAIN ? 0 : errno;
+    }
+    return 0;
+}
+
+static void on_readable(evutil_socket_t fd, short what, void *context)
+{
+    struct listener *listener = context;
+    const int error = accept_some(listener, fd, ACCEPTS_PER_TURN);
+
+    (void)what;
+    if (error == 0 || ((error == EMFILE || error == ENFILE) && shed(listener, fd)))
+        return;
+    /* Whoever made the listener has shut it down. */
+    if (error == EINVAL)
+        listener_free(listener, fd);
+    else if (clock_arm(listener->pause, LISTENER_PAUSE_MS))
+        (void)event_del(listener->readable);
+}
+
+static void on_pause_over(evutil_socket_t fd, short what, void *context)
+{
+    struct listener *listener = context;
+
+    (void)fd;
+    (void)what;
+    if (event_add(listener->readable, NULL) != 0)
+        (void)clock_arm(listener->pause, LISTENER_PAUSE_MS);
+}
+
+bool listener_adopt(struct server *server, int fd, bool is_transparent)
+{
+    struct listener *listener = malloc(sizeof(*listener));
+
+    if (listener == NULL) {
+        (void)close(fd);
+        return false;
+    }
+    *listener = (struct listener){
+        .server = server,
+        .readable = event_new(server->base, fd, EV_READ | EV_PERSIST, on_readable, listener),
+        .pause = evtimer_new(server->base, on_pause_over, listener),
+        .is_transparent = is_transparent,
+    };
+    LIST_INSERT_HEAD(&server->listeners, listener, link);
+    if (server->spare_fd < 0)
+        server->spare_fd = eventfd(0, EFD_CLOEXEC);
+    if (listener->readable != NULL && listener->pause != NULL && prepare(fd) &&
+        event_add(listener->readable, NULL) == 0)
+        return true;
+    listener_free(listener, fd);
+    return false;
+}
+
+static struct connection *take_over(struct server *server, int fd, bool is_front)
+{
+    if (prepare(fd))
+        return take_in(server, fd, is_front);
+    (void)close(fd);
+    return NULL;
+}
+
+void listener_serve(struct server *server, int fd, const struct target *target)
+{
+    struct connection *connection = take_over(server, fd, target == NULL);
+
+    if (connection != NULL && target != NULL)
+        opening_begin(connection, target, VIA_TRANSPARENT, slice_of(""));
+    else if (connection != NULL)
+        front_begin(connection);
+}
+
+void listener_join(struct server *server, int one, int other)
+{
+    struct stream *far = stream_new(server->base, other);
+    struct connection *connection = take_over(server, one, false);
+
+    if (connection != NULL && far != NULL && prepare(other)) {
+        tunnel_begin(connection, far, NULL);
+        return;
+    }
+    stream_free(far);
+    if (connection != NULL)
+        connection_cut(connection);
+}
+
+void listeners_close(struct server *server, bool serve_queued)
+{
+    for (struct listener *each = LIST_FIRST(&server->listeners), *next; each != NULL; each = next) {
+        const int fd = event_get_fd(each->readable);
+        next = LIST_NEXT(each, link);
+        if (serve_queued)
+            (void)accept_some(each, fd, SOMAXCONN);
+        listener_free(each, fd);
+    }
+}

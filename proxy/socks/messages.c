@@ -1,0 +1,113 @@
+#include "proxy/socks/messages.h"
+
+#include <string.h>
+
+enum {
+    COMMAND_CONNECT = 1,
+    TYPE_IPV4 = 1,
+    TYPE_NAME = 3,
+    TYPE_IPV6 = 4,
+};
+
+static bool take(struct slice *rest, size_t count, struct slice *taken)
+{
+    if (rest->length < count)
+        return false;
+    *taken = (struct slice){rest->at, count};
+    *rest = slice_skip(*rest, count);
+    return true;
+}
+
+/* A byte of length, and then that many. */
+static bool take_counted(struct slice *rest, struct slice *taken)
+{
+    return take(rest, 1, taken) && take(rest, (uint8_t)taken->at[0], taken);
+}
+
+static enum socks_parse malformed(struct socks_message *message, enum socks_code code,
+                                  const char *problem)
+{
+    message->code = code;
+    message->problem = problem;
+    return SOCKS_MALFORMED;
+}
+
+enum socks_parse socks_parse_greeting(struct socks_message *message, struct slice bytes)
+{
+    struct slice rest = slice_skip(bytes, 1);
+    struct slice methods;
+
+    if (bytes.length > 0 && bytes.at[0] != SOCKS_VERSION)
+        return malformed(message, SOCKS_FAILED, "only version 5 of SOCKS is served");
+    if (!take_counted(&rest, &methods))
+        return SOCKS_INCOMPLETE;
+    if (methods.length == 0)
+        return malformed(message, SOCKS_FAILED, "the SOCKS greeting offers no method");
+    message->offers_no_password = memchr(methods.at, SOCKS_NO_PASSWORD, methods.length) != NULL;
+    message->offers_password = memchr(methods.at, SOCKS_PASSWORD, methods.length) != NULL;
+    message->length = bytes.length - rest.length;
+    return SOCKS_COMPLETE;
+}
+
+enum socks_parse socks_parse_password(struct socks_message *message, struct slice bytes)
+{
+    struct slice rest = slice_skip(bytes, 1);
+
+    if (bytes.length > 0 && bytes.at[0] != SOCKS_PASSWORD_VERSION)
+        return malformed(message, SOCKS_FAILED, "the SOCKS password has the wrong version");
+    if (!take_counted(&rest, &message->user) || !take_counted(&rest, &message->password))
+        return SOCKS_INCOMPLETE;
+    message->length = bytes.length - rest.length;
+    return SOCKS_COMPLETE;
+}
+
+static bool read_target(struct target *target, char type, struct slice host, uint16_t port)
+{
+    struct address address;
+
+    if (type == TYPE_NAME)
+        return target_from_host(target, host, port);
+    if (type == TYPE_IPV4)
+        address = address_from_ipv4(host.at);
+    else
+        memcpy(address.bytes, host.at, sizeof(address.bytes));
+    target_from_address(target, &address, port);
+    return true;
+}
+
+enum socks_parse socks_parse_request(struct socks_message *message, struct slice bytes)
+{
+    struct slice rest = bytes;
+    struct slice fixed;
+    struct slice host;
+    struct slice port;
+
+    if (!take(&rest, 4, &fixed))
+        return SOCKS_INCOMPLETE;
+
+    const char type = fixed.at[3];
+    if (fixed.at[0] != SOCKS_VERSION || fixed.at[2] != 0)
+        return malformed(message, SOCKS_FAILED, "the SOCKS request is not version 5");
+    if (fixed.at[1] != COMMAND_CONNECT)
+        return malformed(message, SOCKS_BAD_COMMAND, "CONNECT is the only SOCKS command served");
+    if (type != TYPE_IPV4 && type != TYPE_NAME && type != TYPE_IPV6)
+        return malformed(message, SOCKS_BAD_ADDRESS_TYPE, "the SOCKS address type is unknown");
+    if (!(type == TYPE_NAME ? take_counted(&rest, &host)
+                            : take(&rest, type == TYPE_IPV4 ? 4 : 16, &host)) ||
+        !take(&rest, 2, &port))
+        return SOCKS_INCOMPLETE;
+
+    const uint16_t number = (uint16_t)((uint8_t)port.at[0] << 8 | (uint8_t)port.at[1]);
+    if (number == 0 || !read_target(&message->target, type, host, number))
+        return malformed(message, SOCKS_FAILED, "the SOCKS host or port is not valid");
+    message->length = bytes.length - rest.length;
+    return SOCKS_COMPLETE;
+}
+
+void socks_add_reply(enum socks_code code, struct buffer *out)
+{
+    /* The bound address stays zero: where the proxy dials from is not the client's business. */
+    const char reply[10] = {SOCKS_VERSION, (char)code, 0, TYPE_IPV4};
+
+    buffer_add(out, (struct slice){reply, sizeof(reply)});
+}
