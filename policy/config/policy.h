@@ -20,7 +20,8 @@ struct origin {
     uint32_t line;
 };
 
-/* One value of a list key. Paths are absolute, with ~ and variables expanded; patterns are not. */
+/* One value of a list key. In paths ~ and variables are expanded; a relative one is the
+ * workspace's. */
 struct item {
     const char *text;
     struct origin origin;
@@ -74,7 +75,8 @@ struct limit_value {
 /* Absolute paths. None of them need exist. */
 struct places {
     const char *home;
-    const char *workspace; /* with no links in it; NULL when there is none */
+    const char *workspace;    /* with no links in it; NULL when there is none */
+    const char *workspace_id; /* a file name for it that no other folder can have, or NULL */
     const char *system_folder;
     const char *config_folder;
     const char *state_folder;
@@ -88,7 +90,7 @@ struct source {
     const char *path;
     enum layer layer;
     bool exists;
-    bool frozen; /* set by the launcher: reloads keep the content that was read at launch */
+    bool frozen; /* the launcher may set it: reloads then keep the content that was read */
 };
 
 /* An http:// or https:// URL, taken apart. */
@@ -96,7 +98,7 @@ struct endpoint {
     bool is_set;
     bool tls;
     struct target target;
-    const char *path;
+    const char *path;            /* "" if it has none */
     const char *user, *password; /* decoded, or NULL */
 };
 
@@ -176,7 +178,10 @@ struct policy {
         uint32_t keep;
     } log;
     struct {
-        struct endpoint otlp;
+        struct endpoint otlp; /* its path is whole: /v1/logs is already there */
+        struct list headers;  /* NAME=VALUE, decoded */
+        struct list resource; /* likewise, with any service.name that the caller set */
+        uint64_t timeout_ms;
     } telemetry;
     struct {
         struct target listen;
@@ -184,16 +189,24 @@ struct policy {
         struct address_range *client_ranges;
         size_t client_range_count;
         const char *certificate, *key, *client_ca;
-        uint32_t max_connections, max_client_connections;
+        uint32_t max_connections, max_client_connections; /* 0 when not set */
     } proxy;
     struct client *clients;
     size_t client_count;
+
+    struct ledger *ledger; /* private to this folder */
 };
+
+/* `postern env` sets this beside the proxy variables, so that they never become an upstream. */
+#define POLICY_OWN_PROXY_VARIABLE "POSTERN_PROXY"
 
 #define AUTO_POLICY __attribute__((cleanup(policy_release)))
 
 /* Reads every layer. The shared flags, and --listen, are the last one. */
 struct policy *policy_load(const struct arguments *arguments, struct fault *fault);
+
+/* Appends FILE:LINE, a flag's name, or "default". */
+void policy_add_origin(const struct origin *origin, struct buffer *out);
 
 /* Whether a source has changed since it was read or since the last call. Costs a stat for each. */
 bool policy_changed(struct policy *policy);

@@ -28,8 +28,7 @@ static unsigned hex_value(char digit)
     return (unsigned)(digit <= '9' ? digit - '0' : (digit | 0x20) - 'a' + 10);
 }
 
-/* Decodes in place from `start` on. Keeps a % that begins no escape, and is then false. */
-static bool decode(struct buffer *text, size_t start)
+bool path_decode(struct buffer *text, size_t start)
 {
     size_t kept = start;
     bool whole = true;
@@ -50,10 +49,10 @@ static bool decode(struct buffer *text, size_t start)
 
 static bool decode_by_habit(struct buffer *text, size_t start, unsigned habits)
 {
-    if (!decode(text, start))
+    if (!path_decode(text, start))
         return false;
     if (habits & PATH_DECODES_TWICE)
-        (void)decode(text, start);
+        (void)path_decode(text, start);
     return true;
 }
 

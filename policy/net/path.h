@@ -33,3 +33,6 @@ bool path_matches(struct slice pattern, struct slice path, bool any_case);
 
 /* Whether a rule may use this pattern. */
 bool path_is_pattern(struct slice pattern);
+
+/* Decodes %XX in place from `start` on. Keeps a % that begins no escape, and is then false. */
+bool path_decode(struct buffer *text, size_t start);

@@ -1,0 +1,240 @@
+/* The keys that shape a sandbox: its mode, files, variables, limits and ways out. */
+#include <errno.h>
+#include <string.h>
+
+#include "policy/config/apply.h"
+#include "policy/config/floors.h"
+#include "policy/config/ini.h"
+#include "policy/config/value.h"
+
+enum {
+    MEMORY_LEAST = 1 << 20
+};
+
+static bool add_item(struct loader *loader, struct slice text)
+{
+    return ledger_add_item(loader->policy, loader_field(loader), text, loader->at.origin) ||
+           fault_memory(loader->fault);
+}
+
+static bool choose(struct loader *loader, struct slice value, const char *const *choices,
+                   size_t *index)
+{
+    if (!value_choice(value, choices, index, loader->fault))
+        return false;
+    loader->shows = choices[*index];
+    return true;
+}
+
+bool apply_mode(struct loader *loader, struct slice value)
+{
+    static const char *const modes[] = {"strict", "workspace", "network", NULL};
+    size_t mode = 0;
+
+    if (!choose(loader, value, modes, &mode))
+        return false;
+    if (floors_admit_rank(loader, mode, POWER_NEVER))
+        loader->policy->sandbox.mode = (enum mode)mode;
+    return true;
+}
+
+bool apply_isolation(struct loader *loader, struct slice value)
+{
+    static const char *const isolations[] = {"auto", "namespaces", "fallback", NULL};
+    size_t isolation = 0;
+
+    if (!choose(loader, value, isolations, &isolation))
+        return false;
+    loader->policy->sandbox.isolation = (enum isolation)isolation;
+    return true;
+}
+
+bool apply_git(struct loader *loader, struct slice value)
+{
+    static const char *const choices[] = {"read-only", "writable", NULL};
+    size_t writable = 0;
+
+    if (!choose(loader, value, choices, &writable))
+        return false;
+    if (floors_admit_rank(loader, writable, POWER_TRUSTED))
+        loader->policy->filesystem.git_writable = writable != 0;
+    return true;
+}
+
+bool apply_name(struct loader *loader, struct slice value)
+{
+    if (memchr(value.at, '/', value.length) != NULL || memchr(value.at, ' ', value.length) != NULL)
+        return fault_set(loader->fault,
+                         "%s takes names alone, with no folder or argument: \"%.*s\"",
+                         loader->at.key->name, SLICE_ARGS(value));
+    return add_item(loader, value);
+}
+
+/* A path that opens something can be left out when its variable is not set; a guard cannot. */
+static bool apply_path(struct loader *loader, struct slice value, bool opens)
+{
+    AUTO_BUFFER struct buffer path = {0};
+    const struct slice after_home = slice_skip(value, slice_starts(value, "$HOME/"));
+
+    /* Messages quote paths, so an untrusted file could read the caller's variables in them. */
+    if (memchr(after_home.at, '$', after_home.length) != NULL &&
+        !floors_admit(loader, POWER_TRUSTED))
+        return true;
+    if (!value_expand(value, loader->policy->places.home, &path, loader->fault))
+        return opens && errno == ENOENT && loader_skip(loader, "%s", loader->fault->text);
+    if (buffer_text(&path)[0] == '/')
+        value_tidy_path(&path);
+    return add_item(loader, buffer_slice(&path));
+}
+
+bool apply_opened_path(struct loader *loader, struct slice value)
+{
+    return apply_path(loader, value, true);
+}
+
+bool apply_guarded_path(struct loader *loader, struct slice value)
+{
+    return apply_path(loader, value, false);
+}
+
+static bool add_state(struct loader *loader, struct slice name, struct slice variable)
+{
+    struct policy *policy = loader->policy;
+    struct state_folder *states = policy->filesystem.states;
+    size_t i = 0;
+
+    while (i < policy->filesystem.state_count && !slice_is(variable, states[i].variable))
+        i++;
+    if (i == policy->filesystem.state_count) {
+        states = ledger_grow(states, i, sizeof(*states));
+        if (states == NULL)
+            return fault_memory(loader->fault);
+        policy->filesystem.states = states;
+        policy->filesystem.state_count++;
+    }
+    states[i] = (struct state_folder){ledger_keep(policy, name), ledger_keep(policy, variable),
+                                      loader->at.origin};
+    return true;
+}
+
+bool apply_state(struct loader *loader, struct slice value)
+{
+    AUTO_BUFFER struct buffer scratch = {0};
+    struct slice name;
+    struct slice variable;
+
+    if (!ini_unquote(&value, &scratch))
+        return fault_set(loader->fault, "a quote is not closed");
+    while (ini_next_item(&value, true, &name)) {
+        if (!value_is_name(name, "-_.") || !ini_next_item(&value, true, &variable) ||
+            !value_is_variable_name(variable))
+            return fault_set(loader->fault, "state takes a folder's name and a variable, such as: "
+                                            "claude CLAUDE_CONFIG_DIR");
+        if (!add_state(loader, name, variable))
+            return false;
+    }
+    return true;
+}
+
+bool apply_pass(struct loader *loader, struct slice value)
+{
+    struct slice rest = value;
+    struct slice name;
+
+    if (slice_cut(&rest, '=', &name))
+        return fault_set(loader->fault, "pass takes names alone: give %.*s a value with set",
+                         SLICE_ARGS(name));
+    if (!value_is_name(value, "_*"))
+        return fault_set(loader->fault, "\"%.*s\" is not a variable's name: write NAME or PREFIX_*",
+                         SLICE_ARGS(value));
+    return add_item(loader, value);
+}
+
+/* Appends NAME=VALUE without what is, by its place or by its name, a password. */
+static void add_masked(struct slice name, struct slice value, struct buffer *out)
+{
+    static const char *const telling[] = {"pass", "secret", "token", "key", "credential", "auth"};
+    const char *scheme_end = memmem(value.at, value.length, "://", 3);
+    const char *at_sign = memrchr(value.at, '@', value.length);
+    bool tells = false;
+
+    buffer_printf(out, "%.*s=", SLICE_ARGS(name));
+    for (size_t i = 0; i < COUNT_OF(telling); i++)
+        tells |= strcasestr(buffer_text(out), telling[i]) != NULL;
+    if (tells)
+        buffer_add_text(out, "***");
+    else if (scheme_end != NULL && at_sign != NULL && at_sign > scheme_end)
+        buffer_printf(out, "%.*s://***%.*s", (int)(scheme_end - value.at), value.at,
+                      SLICE_ARGS(slice_skip(value, (size_t)(at_sign - value.at))));
+    else
+        buffer_add(out, value);
+}
+
+bool apply_set(struct loader *loader, struct slice value)
+{
+    AUTO_BUFFER struct buffer masked = {0};
+    struct slice rest = value;
+    struct slice name;
+
+    if (!slice_cut(&rest, '=', &name) || !value_is_variable_name(name))
+        return fault_set(loader->fault, "set takes NAME=VALUE, with no space round the = and with "
+                                        "quotes round a value that has spaces or commas");
+    /* What a workspace sets is shown whole, since the user is asked to trust it. */
+    if (loader->explains && loader->at.origin.layer != LAYER_WORKSPACE) {
+        add_masked(name, rest, &masked);
+        loader->shows = ledger_keep(loader->policy, buffer_slice(&masked));
+    }
+    return add_item(loader, value);
+}
+
+bool apply_pregrant(struct loader *loader, struct slice value)
+{
+    AUTO_LIST struct list words = {0};
+    const char *line = ledger_keep(loader->policy, value);
+
+    if (loader->at.origin.layer == LAYER_FLAGS)
+        return fault_set(loader->fault, "a pregrant counts only in a file: put it in %s",
+                         loader->policy->places.user_file_shown);
+    if (!policy_split_words(line, &words) || words.count == 0 || words.at[0][0] == '\0' ||
+        strchr(words.at[0], '*') != NULL)
+        return fault_set(loader->fault, "a pregrant starts with the name of one program");
+    return add_item(loader, value);
+}
+
+static bool apply_limit(struct loader *loader, struct slice value,
+                        bool (*parse)(struct slice, uint64_t *, struct fault *))
+{
+    struct limit_value *limit = loader_field(loader);
+    uint64_t amount = 0;
+
+    if (!slice_is_nocase(value, "none") && !slice_is_nocase(value, "unlimited") &&
+        !parse(value, &amount, loader->fault))
+        return fault_set(loader->fault, "%s, or none", loader->fault->text);
+    if (limit == &loader->policy->limits[LIMIT_MEMORY] && amount > 0 && amount < MEMORY_LEAST)
+        return fault_set(loader->fault, "no program starts in %.*s: give a unit, as in 512M",
+                         SLICE_ARGS(value));
+    if (floors_admit_rank(loader, amount > 0 ? amount : UINT64_MAX, POWER_NEVER))
+        *limit = (struct limit_value){amount, loader->at.key->name,
+                                      ledger_keep(loader->policy, value), loader->at.origin};
+    return true;
+}
+
+static bool parse_count(struct slice text, uint64_t *count, struct fault *fault)
+{
+    return value_count(text, 1, INT32_MAX, count, fault);
+}
+
+bool apply_time_limit(struct loader *loader, struct slice value)
+{
+    return apply_limit(loader, value, value_duration);
+}
+
+bool apply_size_limit(struct loader *loader, struct slice value)
+{
+    return apply_limit(loader, value, value_size);
+}
+
+bool apply_count_limit(struct loader *loader, struct slice value)
+{
+    return apply_limit(loader, value, parse_count);
+}

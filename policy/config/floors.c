@@ -1,0 +1,82 @@
+#include "policy/config/floors.h"
+
+static bool refuse(struct loader *loader, const char *what, const struct origin *by)
+{
+    return !loader_skip(loader, "%s at %s", what, loader_where(loader, by));
+}
+
+static bool binds(const struct loader *loader, const struct origin *since)
+{
+    return since->file != NULL && since->layer < loader->at.origin.layer;
+}
+
+bool floors_admit(struct loader *loader, enum power power)
+{
+    if (loader->at.origin.layer != LAYER_WORKSPACE || power == POWER_ALWAYS)
+        return true;
+    if (power == POWER_NEVER)
+        return !loader_skip(loader, "a workspace's file never sets it; put it in %s",
+                            loader->policy->places.user_file_shown);
+    if (loader->policy->ledger->workspace_trusted)
+        return true;
+    return !loader_skip(loader,
+                        "the file is not trusted as it stands; review it with: postern trust");
+}
+
+bool floors_admit_rank(struct loader *loader, uint64_t looseness, enum power to_loosen)
+{
+    struct key_state *state = &loader->states[keys_index(loader->at.key)];
+    const struct origin *origin = &loader->at.origin;
+
+    if (binds(loader, &state->floor_origin) && looseness > state->floor)
+        return refuse(loader, "it is looser than the floor set", &state->floor_origin);
+    if (origin->layer == LAYER_WORKSPACE && state->is_ranked && looseness > state->looseness) {
+        if (to_loosen == POWER_NEVER)
+            return !loader_skip(loader, "a workspace's file may only tighten it");
+        if (!floors_admit(loader, to_loosen))
+            return false;
+    }
+    state->is_ranked = true;
+    state->looseness = looseness;
+    if (origin->layer == LAYER_SYSTEM) {
+        state->floor = looseness;
+        state->floor_origin = *origin;
+    }
+    return true;
+}
+
+bool floors_admit_latch(struct loader *loader, struct origin *since, bool on)
+{
+    if (binds(loader, since)) {
+        loader->shows_nothing = true;
+        return on || refuse(loader, "it is pinned on", since);
+    }
+    *since = on ? loader->at.origin : (struct origin){0};
+    return true;
+}
+
+bool floors_admit_host(struct loader *loader)
+{
+    return !binds(loader, &loader->lock) || refuse(loader, "the hosts are locked", &loader->lock);
+}
+
+bool floors_admit_unlisted(struct loader *loader, enum unlisted unlisted)
+{
+    if (unlisted != UNLISTED_REFUSE && loader->lock.file != NULL)
+        return refuse(loader, "the hosts are locked", &loader->lock);
+    if (unlisted == UNLISTED_ALLOW && loader->yolo_ban.file != NULL)
+        return refuse(loader, "disable_yolo is set", &loader->yolo_ban);
+    return true;
+}
+
+bool floors_admit_open_tier(struct loader *loader)
+{
+    const struct key_state *state = &loader->states[keys_index(loader->at.key)];
+    const bool system_permits = state->floor_origin.file != NULL && state->floor == TIER_OPEN;
+    const struct origin *const bars[] = {&loader->lock, &loader->yolo_ban, &loader->system_denial};
+
+    for (size_t i = 0; i < COUNT_OF(bars); i++)
+        if (binds(loader, bars[i]) && !(system_permits && bars[i]->layer == LAYER_SYSTEM))
+            return refuse(loader, "the open tier would go round the rule", bars[i]);
+    return true;
+}

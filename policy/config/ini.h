@@ -1,0 +1,34 @@
+/* Reads INI text as people save it, and splits values into items. Knows no key. */
+#pragma once
+
+#include "policy/text/buffer.h"
+#include "policy/text/fault.h"
+
+/* A section's heading, a key with its value, or a line that continues the key above. */
+struct ini_entry {
+    uint32_t line;
+    struct slice whole; /* the line as it stands in the text, with its ending */
+    struct slice section;
+    struct slice argument; /* the rest of the heading: NAME in [secret NAME] */
+    struct slice key;      /* empty for a heading; lasts only until the callback returns */
+    struct slice value;    /* within `whole`, with no comment and no blanks round it */
+    bool continues;
+};
+
+typedef bool ini_callback(void *context, const struct ini_entry *entry, struct fault *fault);
+
+/* Stops at the first fault, the callback's included, and puts NAME:LINE before it. */
+bool ini_read(struct slice text, const char *name, ini_callback *callback, void *context,
+              struct fault *fault);
+
+/*
+ * Moves the next item, quotes and all, out of `rest`. Blanks part items, and so do commas if
+ * `commas`. False when none is left.
+ */
+bool ini_next_item(struct slice *rest, bool commas, struct slice *item);
+
+/* The item without its quotes, perhaps in `scratch`. False if one is left open. */
+bool ini_unquote(struct slice *item, struct buffer *scratch);
+
+/* Appends an item, quoted if reading it back would need that. */
+void ini_add_item(struct buffer *out, struct slice item);

@@ -1,0 +1,71 @@
+/* The one table of sections and keys. It drives parsing, layering and `postern config`. */
+#pragma once
+
+#include "policy/config/policy.h"
+
+struct loader;
+
+enum section {
+    SECTION_NETWORK,
+    SECTION_SANDBOX,
+    SECTION_FILESYSTEM,
+    SECTION_ENVIRONMENT,
+    SECTION_LIMITS,
+    SECTION_APPROVAL,
+    SECTION_INSPECT,
+    SECTION_SECRET,
+    SECTION_TLS,
+    SECTION_LOG,
+    SECTION_TELEMETRY,
+    SECTION_PROXY,
+    SECTION_CLIENT,
+    SECTION_KINDS,
+};
+
+enum shape {
+    SHAPE_ONE,   /* one value, which replaces an earlier layer's */
+    SHAPE_WORDS, /* the same, but it is split later, so it keeps its quotes */
+    SHAPE_ITEMS, /* a list: each item is applied by itself */
+    SHAPE_LINES, /* a list of whole lines */
+};
+
+/* What .postern.ini may do with a key. */
+enum power {
+    POWER_NEVER,
+    POWER_TRUSTED, /* set it once the file is trusted */
+    POWER_ALWAYS,  /* it only tightens, or its `apply` asks the floors whether this value does */
+};
+
+struct key {
+    enum section section;
+    const char *name;
+    enum shape shape;
+    enum power power;
+    bool (*apply)(struct loader *loader, struct slice value);
+    size_t offset; /* of the field in struct policy, for an `apply` that serves several keys */
+};
+
+struct section_kind {
+    const char *name;
+    const char *argument; /* what must follow the name in a heading, or NULL */
+    enum power power;
+    bool (*open)(struct loader *loader, struct slice argument);
+};
+
+enum {
+    KEYS_MAX = 64
+};
+
+const struct section_kind *keys_section(enum section section);
+
+/* In the order of the manual. NULL past the last. */
+const struct key *keys_at(size_t index);
+size_t keys_index(const struct key *key);
+
+bool keys_is_single(const struct key *key);
+
+/* Case, "-" and "_" make no difference. The fault gives the nearest spelling. */
+bool keys_find_section(struct slice name, enum section *section, struct fault *fault);
+
+/* With SECTION_KINDS, which stands for no heading yet, it always fails. */
+const struct key *keys_find(enum section section, struct slice name, struct fault *fault);

@@ -1,0 +1,260 @@
+#include "policy/config/ledger.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "policy/config/storage.h"
+
+enum {
+    WORKSPACE_FILE_SIZE_MAX = 64 << 10,
+};
+
+struct policy *ledger_new_policy(void)
+{
+    struct policy *policy = calloc(1, sizeof(*policy));
+
+    if (policy != NULL)
+        policy->ledger = calloc(1, sizeof(*policy->ledger));
+    if (policy != NULL && policy->ledger != NULL)
+        return policy;
+    free(policy);
+    return NULL;
+}
+
+const char *ledger_keep(struct policy *policy, struct slice text)
+{
+    struct list *strings = &policy->ledger->strings;
+
+    list_add(strings, text);
+    return strings->failed ? "" : strings->at[strings->count - 1];
+}
+
+const char *ledger_printf(struct policy *policy, const char *format, ...)
+{
+    char *text = NULL;
+    va_list values;
+
+    va_start(values, format);
+    const int length = vasprintf(&text, format, values);
+    va_end(values);
+    if (length < 0) {
+        policy->ledger->strings.failed = true;
+        return "";
+    }
+    const char *kept = ledger_keep(policy, slice_of(text));
+    free(text);
+    return kept;
+}
+
+bool ledger_failed(const struct policy *policy)
+{
+    const struct ledger *ledger = policy->ledger;
+
+    return ledger->strings.failed || ledger->flags.failed || ledger->grants.failed ||
+           policy->warnings.failed || policy->telemetry.headers.failed ||
+           policy->telemetry.resource.failed;
+}
+
+/* Such an array is full when its count is 0 or a power of two, so it needs no capacity beside it.
+ */
+void *ledger_grow(void *array, size_t count, size_t item_size)
+{
+    if ((count & (count - 1)) != 0)
+        return array;
+    return reallocarray(array, count > 0 ? 2 * count : 1, item_size);
+}
+
+bool ledger_add_item(struct policy *policy, struct items *items, struct slice text,
+                     struct origin origin)
+{
+    struct item *grown = list_grow(items->at, items->count, &items->capacity, sizeof(*grown));
+
+    if (grown == NULL)
+        return false;
+    items->at = grown;
+    items->at[items->count++] = (struct item){ledger_keep(policy, text), origin};
+    return true;
+}
+
+/* The source's index, or the count of them. */
+static size_t find_source(const struct policy *policy, const char *path, enum layer layer)
+{
+    size_t i = 0;
+
+    while (i < policy->source_count &&
+           (strcmp(policy->sources[i].path, path) != 0 ||
+            (policy->sources[i].layer == LAYER_WORKSPACE) != (layer == LAYER_WORKSPACE)))
+        i++;
+    return i;
+}
+
+static bool read_source(struct source *source, struct snapshot *snapshot, struct fault *fault)
+{
+    const bool hostile = source->layer == LAYER_WORKSPACE;
+    const size_t most = hostile ? WORKSPACE_FILE_SIZE_MAX : LEDGER_FILE_SIZE_MAX;
+    const int flags = O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY | (hostile ? O_NOFOLLOW : 0);
+    AUTO_CLOSE int fd = open(source->path, flags);
+
+    if (fd < 0 && (errno == ENOENT || errno == ENOTDIR))
+        return true;
+    if (fd < 0 && hostile && errno == ELOOP)
+        return fault_set(fault, "%s is a symbolic link: make it a regular file", source->path);
+    if (fd < 0 || fstat(fd, &snapshot->status) != 0)
+        return fault_errno(fault, "cannot read %s", source->path);
+    source->exists = true;
+    if (!hostile && strcmp(source->path, "/dev/null") == 0) {
+        source->exists = false;
+        source->frozen = true;
+        return true;
+    }
+    if (!S_ISREG(snapshot->status.st_mode))
+        return fault_set(fault, "cannot read %s: it is not a regular file", source->path);
+    if (storage_read_fd(fd, most, &snapshot->content))
+        return true;
+    if (errno == EFBIG)
+        return fault_set(fault, "cannot read %s: it is larger than %zu KiB", source->path,
+                         most >> 10);
+    return fault_errno(fault, "cannot read %s", source->path);
+}
+
+static bool add_source(struct policy *policy, const struct policy *old, const char *path,
+                       enum layer layer, struct fault *fault)
+{
+    const size_t index = policy->source_count;
+    struct source *sources = ledger_grow(policy->sources, index, sizeof(*sources));
+
+    if (sources == NULL)
+        return fault_memory(fault);
+    policy->sources = sources;
+
+    struct snapshot *snapshots = ledger_grow(policy->ledger->snapshots, index, sizeof(*snapshots));
+    if (snapshots == NULL)
+        return fault_memory(fault);
+    policy->ledger->snapshots = snapshots;
+    sources[index] = (struct source){.path = ledger_keep(policy, slice_of(path)), .layer = layer};
+    snapshots[index] = (struct snapshot){0};
+    policy->source_count++;
+
+    const size_t known = old != NULL ? find_source(old, path, layer) : 0;
+    if (old == NULL || known == old->source_count || !old->sources[known].frozen) {
+        const bool read = read_source(&sources[index], &snapshots[index], fault);
+        sources[index].frozen |= layer == LAYER_WORKSPACE;
+        return read;
+    }
+    sources[index].exists = old->sources[known].exists;
+    sources[index].frozen = true;
+    buffer_add(&snapshots[index].content, buffer_slice(&old->ledger->snapshots[known].content));
+    return !snapshots[index].content.failed || fault_memory(fault);
+}
+
+bool ledger_read(struct policy *policy, const struct policy *old, const char *path,
+                 enum layer layer, struct source *source, struct slice *content,
+                 struct fault *fault)
+{
+    const size_t index = find_source(policy, path, layer);
+
+    if (index == policy->source_count && !add_source(policy, old, path, layer, fault))
+        return false;
+    *source = policy->sources[index];
+    *content = buffer_slice(&policy->ledger->snapshots[index].content);
+    return true;
+}
+
+static bool same_file(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino && a->st_size == b->st_size &&
+           a->st_ctim.tv_sec == b->st_ctim.tv_sec && a->st_ctim.tv_nsec == b->st_ctim.tv_nsec;
+}
+
+bool policy_changed(struct policy *policy)
+{
+    bool changed = false;
+
+    for (size_t i = 0; i < policy->source_count; i++) {
+        struct snapshot *snapshot = &policy->ledger->snapshots[i];
+        struct stat now;
+
+        if (policy->sources[i].frozen)
+            continue;
+        if (stat(policy->sources[i].path, &now) != 0)
+            now = (struct stat){0};
+
+        const bool differs = !same_file(&now, &snapshot->status);
+        /* Editors empty or remove a file to save it. Reading it then would close every tunnel. */
+        snapshot->settling = differs && now.st_size == 0 && !snapshot->settling;
+        if (differs && !snapshot->settling) {
+            snapshot->status = now;
+            changed = true;
+        }
+    }
+    return changed;
+}
+
+void policy_add_origin(const struct origin *origin, struct buffer *out)
+{
+    buffer_add_text(out, origin->file != NULL ? origin->file : "default");
+    if (origin->file != NULL && origin->line != 0)
+        buffer_printf(out, ":%u", origin->line);
+}
+
+static void free_ledger(struct ledger *ledger, size_t source_count)
+{
+    for (size_t i = 0; i < source_count; i++)
+        buffer_free(&ledger->snapshots[i].content);
+    free(ledger->snapshots);
+    free(ledger->settings);
+    list_free(&ledger->strings);
+    list_free(&ledger->flags);
+    list_free(&ledger->grants);
+    free(ledger);
+}
+
+void policy_free(struct policy *policy)
+{
+    if (policy == NULL)
+        return;
+
+    void *const arrays[] = {
+        policy->sources,
+        policy->network.publish,
+        policy->sandbox.allow_commands.at,
+        policy->sandbox.deny_commands.at,
+        policy->filesystem.write.at,
+        policy->filesystem.read.at,
+        policy->filesystem.hide.at,
+        policy->filesystem.protect.at,
+        policy->filesystem.trust_caches.at,
+        policy->filesystem.sockets.at,
+        policy->filesystem.states,
+        policy->environment.pass.at,
+        policy->environment.set.at,
+        policy->approval.pregrants.at,
+        policy->secrets,
+        policy->tls.ca.at,
+        policy->proxy.client_ranges,
+        policy->clients,
+    };
+    for (size_t i = 0; i < policy->secret_count; i++) {
+        list_free(&policy->secrets[i].words);
+        free(policy->secrets[i].hosts.at);
+        free(policy->secrets[i].headers.at);
+    }
+    for (size_t i = 0; i < COUNT_OF(arrays); i++)
+        free(arrays[i]);
+    list_free(&policy->warnings);
+    list_free(&policy->telemetry.headers);
+    list_free(&policy->telemetry.resource);
+    rules_free(policy->network.rules);
+    free_ledger(policy->ledger, policy->source_count);
+    free(policy);
+}
+
+void policy_release(struct policy **policy)
+{
+    policy_free(*policy);
+    *policy = NULL;
+}

@@ -1,0 +1,63 @@
+/* What a policy owns and remembers of its own loading, so that it can be explained and read again.
+ */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "policy/config/keys.h"
+
+enum {
+    LEDGER_FILE_SIZE_MAX = 64 << 20
+};
+
+/* What one of the policy's sources held. */
+struct snapshot {
+    struct buffer content;
+    struct stat status; /* zero if it was missing */
+    bool settling;      /* it has just become empty or missing, as in the middle of a save */
+};
+
+/* One value that was applied. */
+struct setting {
+    enum section section;
+    const struct key *key; /* NULL for a heading that has an argument */
+    const char *argument;  /* of its section, or NULL */
+    const char *text;      /* holds no password */
+    struct origin origin;
+    struct origin named_at; /* the line that named its preset; zero if there is none */
+};
+
+struct ledger {
+    struct list strings;
+    struct list flags; /* each name, then its value */
+    struct list grants;
+    struct snapshot *snapshots; /* one for each source */
+    const char *pin_file;       /* the copy of .postern.ini that was trusted */
+    const char *workspace_file;
+    bool workspace_trusted;
+    struct setting *settings; /* only with LOAD_EXPLAINED */
+    size_t setting_count;
+};
+
+/* An empty policy, or NULL. */
+struct policy *ledger_new_policy(void);
+
+/* A copy that lasts as long as the policy. Out of memory it is "", and ledger_failed says so. */
+const char *ledger_keep(struct policy *policy, struct slice text);
+const char *ledger_printf(struct policy *policy, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+bool ledger_failed(const struct policy *policy);
+
+/* Makes room for one more item in an array that only ever grows through here. NULL on failure. */
+void *ledger_grow(void *array, size_t count, size_t item_size);
+
+bool ledger_add_item(struct policy *policy, struct items *items, struct slice text,
+                     struct origin origin);
+
+/*
+ * Reads a file, once however often it is asked for, and lists it among the sources. A missing one
+ * is no fault. If `old` has the file frozen, its content is taken from there.
+ */
+bool ledger_read(struct policy *policy, const struct policy *old, const char *path,
+                 enum layer layer, struct source *source, struct slice *content,
+                 struct fault *fault);

@@ -1,0 +1,228 @@
+#include "policy/config/loader.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "policy/config/floors.h"
+#include "policy/config/ini.h"
+
+const char *loader_where(struct loader *loader, const struct origin *origin)
+{
+    AUTO_BUFFER struct buffer text = {0};
+
+    policy_add_origin(origin, &text);
+    return ledger_keep(loader->policy, buffer_slice(&text));
+}
+
+bool loader_skip(struct loader *loader, const char *format, ...)
+{
+    const struct position *at = &loader->at;
+    const struct origin *origin = at->named_at.file != NULL ? &at->named_at : &at->origin;
+    char why[FAULT_MAX];
+    va_list values;
+
+    loader->shows_nothing = true;
+    if (origin->file == loader->last_warned.file && origin->line == loader->last_warned.line)
+        return true;
+    loader->last_warned = *origin;
+    va_start(values, format);
+    (void)vsnprintf(why, sizeof(why), format, values);
+    va_end(values);
+    list_printf(&loader->policy->warnings, "%s: %s is not applied: %s",
+                loader_where(loader, origin), at->key != NULL ? at->key->name : "the section", why);
+    return true;
+}
+
+bool loader_record(struct loader *loader, const struct key *key, struct slice text)
+{
+    struct ledger *ledger = loader->policy->ledger;
+    const struct position *at = &loader->at;
+
+    if (!loader->explains)
+        return true;
+
+    struct setting *grown = ledger_grow(ledger->settings, ledger->setting_count, sizeof(*grown));
+    if (grown == NULL)
+        return fault_memory(loader->fault);
+    ledger->settings = grown;
+    grown[ledger->setting_count++] = (struct setting){
+        .section = key != NULL ? key->section : at->section,
+        .key = key,
+        .argument = at->argument,
+        .text = ledger_keep(loader->policy, text),
+        .origin = at->origin,
+        .named_at = at->named_at,
+    };
+    return true;
+}
+
+void *loader_field(const struct loader *loader)
+{
+    return (char *)loader->policy + loader->at.key->offset;
+}
+
+bool loader_add_rule(struct loader *loader, const struct pattern *pattern, struct rule_draft draft)
+{
+    const struct position *at = &loader->at;
+    /* The line to change is the one that names a built-in preset, not one of the preset's own. */
+    const bool is_built_in = at->named_at.file != NULL && at->origin.file[0] == '@';
+    const struct origin *origin = is_built_in ? &at->named_at : &at->origin;
+
+    draft.author = origin->layer == LAYER_SYSTEM      ? AUTHOR_SYSTEM
+                   : origin->layer == LAYER_WORKSPACE ? AUTHOR_WORKSPACE
+                                                      : AUTHOR_USER;
+    draft.file = origin->file;
+    draft.line = origin->line;
+    return table_add(loader->policy->network.rules, pattern, &draft) || fault_memory(loader->fault);
+}
+
+bool loader_apply(struct loader *loader, const struct key *key, struct slice value)
+{
+    loader->at.key = key;
+    loader->shows_nothing = false;
+    loader->shows = NULL;
+    if (value.length == 0)
+        return fault_set(loader->fault, "%s has an empty value", key->name);
+    if (!key->apply(loader, value))
+        return false;
+    return loader->shows_nothing ||
+           loader_record(loader, key, loader->shows != NULL ? slice_of(loader->shows) : value);
+}
+
+/* Which of two values in one file was meant cannot be known. */
+static bool check_once(struct loader *loader, const struct key *key, struct slice value)
+{
+    struct key_state *state = &loader->states[keys_index(key)];
+    const struct position *at = &loader->at;
+    const bool same_section = at->argument == NULL || state->argument == NULL ||
+                              strcmp(at->argument, state->argument) == 0;
+
+    if (at->origin.line == 0 || at->origin.file == NULL)
+        return true;
+    if (state->origin.file == at->origin.file && same_section && !slice_is(value, state->text))
+        return fault_set(loader->fault, "%s is already set on line %u: keep one of the two",
+                         key->name, state->origin.line);
+    state->origin = at->origin;
+    state->argument = at->argument;
+    state->text = ledger_keep(loader->policy, value);
+    return true;
+}
+
+static bool apply_quoted(struct loader *loader, const struct key *key, struct slice value)
+{
+    AUTO_BUFFER struct buffer scratch = {0};
+
+    if (!ini_unquote(&value, &scratch))
+        return fault_set(loader->fault, "a quote is not closed");
+    return (key->shape != SHAPE_ONE || check_once(loader, key, value)) &&
+           loader_apply(loader, key, value);
+}
+
+bool loader_set(struct loader *loader, const struct key *key, struct slice value)
+{
+    struct slice item;
+
+    loader->at.key = key;
+    if (!floors_admit(loader, key->power))
+        return true;
+    switch (key->shape) {
+    case SHAPE_ONE:
+        if (slice_ends(value, ","))
+            value = slice_trim((struct slice){value.at, value.length - 1});
+        return apply_quoted(loader, key, value);
+    case SHAPE_WORDS:
+        return check_once(loader, key, value) && loader_apply(loader, key, value);
+    case SHAPE_LINES:
+        return value.length == 0 || loader_apply(loader, key, value);
+    case SHAPE_ITEMS:
+        while (ini_next_item(&value, true, &item))
+            if (!apply_quoted(loader, key, item))
+                return false;
+    }
+    return true;
+}
+
+bool loader_open(struct loader *loader, struct slice name, struct slice argument)
+{
+    AUTO_BUFFER struct buffer scratch = {0};
+    struct position *at = &loader->at;
+
+    at->key = NULL;
+    at->argument = NULL;
+    if (!keys_find_section(name, &at->section, loader->fault))
+        return false;
+
+    const struct section_kind *kind = keys_section(at->section);
+    if (kind->argument == NULL)
+        return argument.length == 0 ||
+               fault_set(loader->fault, "nothing may follow the name in [%s]", kind->name);
+    if (!ini_unquote(&argument, &scratch) || argument.length == 0)
+        return fault_set(loader->fault, "write the heading as [%s %s]", kind->name, kind->argument);
+    if (kind->power == POWER_NEVER && at->origin.layer == LAYER_WORKSPACE)
+        return true; /* each of its keys is warned of */
+    at->argument = ledger_keep(loader->policy, argument);
+    return kind->open(loader, argument) && loader_record(loader, NULL, argument);
+}
+
+static bool take_entry(void *context, const struct ini_entry *entry, struct fault *fault)
+{
+    struct loader *loader = context;
+
+    loader->at.origin.line = entry->line;
+    if (entry->key.length == 0)
+        return loader_open(loader, entry->section, entry->argument);
+
+    const struct key *key = keys_find(loader->at.section, entry->key, fault);
+    if (key == NULL)
+        return false;
+    if (entry->continues && keys_is_single(key))
+        return fault_set(fault, "%s takes one value, and this indented line would be a second",
+                         key->name);
+    return loader_set(loader, key, entry->value);
+}
+
+/* The enclosing section stays open, so that the hosts go to its client or secret. */
+static bool take_hosts_only(void *context, const struct ini_entry *entry, struct fault *fault)
+{
+    struct loader *loader = context;
+    enum section section;
+
+    loader->at.origin.line = entry->line;
+    if (!keys_find_section(entry->section, &section, fault))
+        return false;
+    if (entry->key.length == 0)
+        return true;
+
+    const struct key *key = keys_find(section, entry->key, fault);
+    const struct key *receiver = loader->at.hosts_for;
+    if (key == NULL || section != SECTION_NETWORK || !slice_starts(slice_of(key->name), "allow"))
+        return key != NULL;
+    /* A preset's allow_private keeps its meaning wherever hosts are being allowed. */
+    if (strcmp(receiver->name, "allow") == 0)
+        receiver = keys_find(receiver->section, entry->key, fault);
+    return receiver != NULL && loader_set(loader, receiver, entry->value);
+}
+
+bool loader_read(struct loader *loader, struct slice text, const char *name)
+{
+    if (loader->at.hosts_for != NULL)
+        return ini_read(text, name, take_hosts_only, loader, loader->fault);
+    loader->at.section = SECTION_KINDS;
+    loader->at.argument = NULL;
+    return ini_read(text, name, take_entry, loader, loader->fault);
+}
+
+bool policy_split_words(const char *line, struct list *words)
+{
+    AUTO_BUFFER struct buffer scratch = {0};
+    struct slice rest = slice_of(line);
+    struct slice word;
+
+    while (ini_next_item(&rest, false, &word)) {
+        if (!ini_unquote(&word, &scratch))
+            return false;
+        list_add(words, word);
+    }
+    return !words->failed;
+}
