@@ -3,7 +3,6 @@ import concurrent.futures
 import contextlib
 import os
 import resource
-import select
 import signal
 import socket
 import threading
@@ -13,8 +12,8 @@ from pathlib import Path
 import pytest
 
 from rig import wait_for
-from rig.peers import (descriptors, echoes, heap_kib, is_sanitized, proxy_pid, read_all, reset,
-                       status_field)
+from rig.peers import (descriptors, echoes, heap_kib, is_readable, is_sanitized, proxy_pid,
+                       read_all, reset, status_field)
 from rig.postern import read_head
 
 
@@ -32,13 +31,6 @@ def silent_port(host, cleanup):
     with host.inside():
         listener = cleanup.enter_context(socket.create_server(("", 0), backlog=4096))
     return listener.getsockname()[1]
-
-
-def is_readable(connection):
-    """Within a tenth of a second."""
-    poller = select.poll()
-    poller.register(connection, select.POLLIN)
-    return bool(poller.poll(100))
 
 
 def assert_in_order(proxy):

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from rig import wait_for
-from rig.peers import descriptors, drain, echoes, proxy_pid, read_all, reset
+from rig.peers import descriptors, drain, echoes, is_readable, proxy_pid, read_all, reset
 
 RELAYS = pytest.mark.parametrize("env", [{}, {"POSTERN_TEST_NO_SPLICE": "1"}],
                                  ids=["splice", "copy"])
@@ -216,3 +216,20 @@ def test_a_drain_ends_although_a_tunnel_stays_open(postern, log):
     assert echoes(proxy.tunnel("a.test:7"))
     assert proxy.process.stop() == 0
     assert log.records(event="allowed", host="a.test")
+
+
+def test_questions_are_bounded_and_end_when_their_clients_leave(postern, host):
+    proxy = postern.proxy("--ask", "--allow", "a.test:7")
+
+    def ask_about(name):
+        connection = proxy.connect()
+        connection.sendall(f"CONNECT {name}:443 HTTP/1.1\r\n\r\n".encode())
+        return connection
+
+    waiting = [ask_about(f"n{number}.test") for number in [*range(64), 0]]
+    assert "too many other questions" in proxy.request_tunnel("one-more.test:443")[1]
+    assert not any(is_readable(each, 0) for each in waiting)
+    host.assert_saw_nothing()
+    assert echoes(proxy.tunnel("a.test:7"))
+    waiting[1].close()
+    wait_for(lambda: not is_readable(ask_about("one-more.test"), 0.3), "room for a question")

@@ -1,5 +1,6 @@
 """What tests do with raw sockets, and what they read off the proxy process."""
 import re
+import select
 import socket
 import struct
 from pathlib import Path
@@ -25,6 +26,12 @@ def drain(connection, count):
 def echoes(connection):
     connection.sendall(b"ping")
     return drain(connection, 4) == b"ping"
+
+
+def is_readable(connection, seconds=0.1):
+    poller = select.poll()
+    poller.register(connection, select.POLLIN)
+    return bool(poller.poll(seconds * 1000))
 
 
 def reset(connection):
