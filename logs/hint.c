@@ -120,18 +120,27 @@ static void add_local_fix(const struct record *record, const char *user_file, st
         buffer_add_text(out, "To see what decides it, run: postern check HOST:PORT");
 }
 
+void hint_headline(const struct record *record, struct buffer *out)
+{
+    AUTO_BUFFER struct buffer cause = {0};
+
+    buffer_printf(out, "%s ",
+                  record->event == EVENT_FAILED ? "could not reach"
+                                                : record_event_name(record->event));
+    if (record->event == EVENT_ESCALATION)
+        buffer_printf(out, "%s: %s", record->outcome, record->escalated);
+    else
+        add_target(out, record->host[0] != '\0' ? record->host : "a request", record->port);
+    hint_cause(record, &cause);
+    if (cause.length > 0)
+        buffer_printf(out, " (%s)", cause.at);
+}
+
 static void add_explanation(const struct record *record, const char *user_file, struct buffer *out)
 {
-    const bool refused = record->event == EVENT_REFUSED;
-
-    buffer_add_text(out, record->event == EVENT_FAILED ? "could not reach"
-                                                       : record_event_name(record->event));
-    buffer_add_byte(out, ' ');
-    add_target(out, record->host[0] != '\0' ? record->host : "a request", record->port);
-    buffer_add_text(out, " (");
-    hint_cause(record, out);
-    buffer_add_byte(out, ')');
-    if (!refused || record->reason == REASON_MALFORMED || record->host[0] == '\0')
+    hint_headline(record, out);
+    if (record->event != EVENT_REFUSED || record->reason == REASON_MALFORMED ||
+        record->host[0] == '\0')
         return;
 
     buffer_add_text(out, ". ");

@@ -13,6 +13,11 @@ void hint_explain(const struct record *record, const char *user_file, struct buf
 /* Appends the narrowest rule that covers a target: "pypi.org", "git.test:22". */
 void hint_rule(const struct target *target, struct buffer *out);
 
+/* The text of the next three is as it came from the record, and may hold any byte. */
+
+/* Appends what happened, for any event: "refused pypi.org:443 (not on the allowlist)". */
+void hint_headline(const struct record *record, struct buffer *out);
+
 /* Appends the cause alone: "not on the allowlist". */
 void hint_cause(const struct record *record, struct buffer *out);
 
