@@ -1,0 +1,159 @@
+/* postern log: what was refused, and the line that would allow it. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "logs/report/html.h"
+#include "logs/report/listing.h"
+#include "logs/report/row.h"
+#include "logs/report/suggest.h"
+#include "logs/report/table.h"
+#include "policy/config/storage.h"
+
+static bool print_text(const struct buffer *text, struct fault *fault)
+{
+    if (text->failed)
+        return fault_memory(fault);
+    (void)fputs(buffer_text(text), stdout);
+    return true;
+}
+
+static bool needs_a_rule(const struct summary *summary)
+{
+    for (size_t i = 0; i < summary->host_count; i++)
+        for (size_t k = 0; k < summary->hosts[i]->cause_count; k++)
+            if (summary->hosts[i]->causes[k].needs_rule)
+                return true;
+    return false;
+}
+
+static bool show_table(const struct query *query, const struct summary *summary,
+                       struct fault *fault)
+{
+    const struct display display = table_display();
+    AUTO_BUFFER struct buffer note = {0};
+
+    if (summary->slot_ms == 0) {
+        printf(query->filter.hidden_events != 0 ? "Nothing was refused (%s).\n"
+                                                : "There are no records (%s).\n",
+               buffer_text(&query->scope));
+        return true;
+    }
+    if (!table_print(summary, &display))
+        return fault_memory(fault);
+    if (summary->host_count == 0)
+        return true;
+
+    buffer_add_text(&note, "The trend starts ");
+    row_add_age(summary->slot_ms * SUMMARY_SLOTS, &note);
+    buffer_add_byte(&note, '.');
+    if (needs_a_rule(summary))
+        buffer_add_text(&note, query->policy != NULL
+                                   ? " To apply a fix: postern allow HOST[:PORT], or postern review"
+                                   : " To apply a fix, ask the user to run outside the sandbox: "
+                                     "postern allow HOST[:PORT]");
+    (void)putchar('\n');
+    table_print_note(buffer_text(&note), &display);
+    return true;
+}
+
+static bool write_report(const struct query *query, const struct summary *summary, const char *path,
+                         struct fault *fault)
+{
+    AUTO_BUFFER struct buffer page = {0};
+
+    html_report(summary, buffer_text(&query->scope), &page);
+    if (page.failed || strcmp(path, "-") == 0)
+        return print_text(&page, fault);
+    if (!storage_replace(path, buffer_slice(&page), 0600, fault))
+        return false;
+    fault_say("wrote %s", path);
+    return true;
+}
+
+static bool show_summary(struct query *query, struct reader *reader,
+                         const struct arguments *arguments, struct fault *fault)
+{
+    AUTO_SUMMARY struct summary *summary = summary_new();
+    AUTO_BUFFER struct buffer ini = {0};
+    const struct rules *rules = query_rules(query, fault);
+
+    if (summary == NULL)
+        return fault_memory(fault);
+    if (rules == NULL || !reader_summarize(reader, &query->filter, summary, fault))
+        return false;
+    summary_judge(summary, rules);
+    if (summary->unshown > 0)
+        fault_say("there are too many hosts to hold: %" PRIu64 " requests to those that are neither"
+                  " recent nor frequent are left out; narrow it with --since, --run or --here",
+                  summary->unshown);
+
+    if (arguments_has(arguments, "html"))
+        return write_report(query, summary, arguments_value(arguments, "html"), fault);
+    if (!arguments_has(arguments, "suggest"))
+        return show_table(query, summary, fault);
+    suggest_ini(summary, &ini);
+    return print_text(&ini, fault);
+}
+
+static bool show(struct query *query, const struct arguments *arguments, struct fault *fault)
+{
+    const bool as_json = arguments_has(arguments, "json");
+    uint64_t told = 0;
+
+    if (arguments_has(arguments, "follow"))
+        return listing_follow(query, as_json, fault);
+
+    AUTO_READER struct reader *reader = query_open(query, fault);
+    if (reader == NULL || !(as_json ? listing_print(query, reader, fault)
+                                    : show_summary(query, reader, arguments, fault)))
+        return false;
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        listing_note_skipped(reader, &told);
+    return true;
+}
+
+static int log_main(const struct arguments *arguments)
+{
+    const bool lists = arguments_has(arguments, "json") || arguments_has(arguments, "follow");
+    AUTO_QUERY struct query query = {0};
+    struct fault fault;
+
+    if (lists + arguments_has(arguments, "suggest") + arguments_has(arguments, "html") > 1)
+        return command_misused(arguments->command,
+                               "--suggest and --html go with no other form of output");
+
+    enum status status = query_prepare(&query, arguments, &fault);
+    if (status == STATUS_OK && !show(&query, arguments, &fault))
+        status = STATUS_FAILED;
+    if (status != STATUS_OK)
+        fault_say("%s", fault.text);
+    return (int)status;
+}
+
+static const struct flag flags[] = {
+    {"since", "WHEN", "10m, 2h, 7d, 14:30, 2026-12-25, today, yesterday"},
+    {"run", "ID", "one run only; \"last\" is the one that logged last"},
+    {"here", NULL, "this workspace only"},
+    {"all", NULL, "allowed and failed requests and escalations too"},
+    {"follow", NULL, "print records as they are written"},
+    {"json", NULL, "print the records themselves, one a line"},
+    {"suggest", NULL, "print the rules that would allow them, as INI"},
+    {"html", "FILE", "write a report with a timeline"},
+    {NULL, NULL, NULL},
+};
+
+const struct command cmd_log = {
+    .name = "log",
+    .summary = "show what was refused, and the line that would allow it",
+    .details = "Shows refused and learned hosts, the latest last. Inside a sandbox it shows that\n"
+               "run alone. The records are described in postern-log(5).\n\n"
+               "Examples:\n"
+               "  postern log --since 1h\n"
+               "  postern log --run last --suggest\n"
+               "  postern log --follow --all\n"
+               "  postern log --here --all --html report.html\n",
+    .flags = flags,
+    .shared_flags = FLAGS_FILES | FLAGS_LOG,
+    .main = log_main,
+};

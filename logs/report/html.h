@@ -1,0 +1,11 @@
+/* A summary as one HTML page that loads nothing and runs nothing. */
+#pragma once
+
+#include "logs/report/summary.h"
+
+enum {
+    HTML_HOSTS_MAX = 2000 /* the ones seen last */
+};
+
+/* `scope` says in words which records the judged summary holds. */
+void html_report(const struct summary *summary, const char *scope, struct buffer *out);

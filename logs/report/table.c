@@ -1,0 +1,343 @@
+#include "logs/report/table.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "logs/hint.h"
+#include "logs/report/row.h"
+
+enum {
+    GAP = 2,
+    TREND_WIDTH = 8,
+    HOST_WIDTH_MIN = 22,   /* other columns go before the host's gets narrower than this */
+    HOST_WIDTH_USUAL = 40, /* longer names are shortened to make room for the fix */
+    TEXT_WIDTH_MAX = 17,
+    FIX_WIDTH_MIN = 28, /* with less room than this, every fix goes under its row */
+    DISPLAY_WIDTH_MIN = 20,
+};
+
+#define BOLD "1"
+#define DIM "2"
+
+static const char *const tone_colours[] = {
+    [TONE_REFUSED] = "31", [TONE_DENIED] = "35", [TONE_WARNING] = "33", [TONE_ALLOWED] = "32"};
+
+static const char *const titles[COLUMN_KINDS] = {"HOST", "PORTS",   "COUNT", "TREND",
+                                                 "LAST", "COMMAND", "REASON"};
+
+struct layout {
+    const struct display *display;
+    size_t widths[COLUMN_KINDS]; /* 0 for a column that is left out */
+    bool has_fix_column;
+};
+
+static const char *variable(const char *name)
+{
+    const char *value = getenv(name);
+
+    return value != NULL ? value : "";
+}
+
+struct display table_display(void)
+{
+    static const char *const locales[] = {"LANG", "LC_CTYPE", "LC_ALL"};
+    const bool is_terminal = isatty(STDOUT_FILENO) == 1;
+    struct display display = {.unicode = true};
+    struct winsize size = {0};
+    uint64_t columns = 0;
+
+    display.colour =
+        is_terminal && variable("NO_COLOR")[0] == '\0' && strcmp(variable("TERM"), "dumb") != 0;
+    if (is_terminal && ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0)
+        display.width = size.ws_col;
+    else if (slice_number(slice_of(variable("COLUMNS")), UINT16_MAX, &columns))
+        display.width = (size_t)columns;
+    if (display.width > 0 && display.width < DISPLAY_WIDTH_MIN)
+        display.width = DISPLAY_WIDTH_MIN;
+    for (size_t i = 0; i < COUNT_OF(locales); i++)
+        if (variable(locales[i])[0] != '\0')
+            display.unicode = strcasestr(variable(locales[i]), "utf") != NULL;
+    return display;
+}
+
+/* The columns of the character that a byte begins. From U+3000 up, most take two. */
+static size_t byte_width(char byte)
+{
+    return ((uint8_t)byte & 0xc0) == 0x80 ? 0 : 1U + ((uint8_t)byte >= 0xe3);
+}
+
+static size_t width_of(struct slice text)
+{
+    size_t width = 0;
+
+    for (size_t i = 0; i < text.length; i++)
+        width += byte_width(text.at[i]);
+    return width;
+}
+
+static struct slice start_of(struct slice text, size_t width)
+{
+    size_t length = 0;
+
+    for (; length < text.length && byte_width(text.at[length]) <= width; length++)
+        width -= byte_width(text.at[length]);
+    return (struct slice){text.at, length};
+}
+
+static void paint(const struct display *display, const char *colour, struct slice text,
+                  struct buffer *out)
+{
+    if (display->colour && colour != NULL)
+        buffer_printf(out, "\x1b[%sm%.*s\x1b[0m", colour, SLICE_ARGS(text));
+    else
+        buffer_add(out, text);
+}
+
+/* Breaks lines at blanks where it can. Nothing is left out, since a fix is there to be copied. */
+static void add_wrapped(const struct display *display, const char *colour, struct slice text,
+                        size_t indent, struct buffer *out)
+{
+    while (text.length > 0) {
+        struct slice line = display->width > 0 ? start_of(text, display->width - indent) : text;
+        const char *blank = memrchr(line.at, ' ', line.length);
+        if (line.length < text.length && blank != NULL &&
+            blank - line.at > (ptrdiff_t)strlen("allow = "))
+            line.length = (size_t)(blank - line.at);
+        paint(display, colour, line, out);
+        text = slice_trim(slice_skip(text, line.length));
+        buffer_printf(out, "\n%*s", text.length > 0 ? (int)indent : 0, "");
+    }
+}
+
+/* A host keeps its end, which says whose it is. Anything else keeps its start. */
+static void shorten(const struct display *display, struct slice text, size_t width, bool keep_end,
+                    struct buffer *out)
+{
+    const char *mark = display->unicode ? "\u2026" : "~";
+    const size_t whole = width_of(text);
+
+    if (whole <= width) {
+        buffer_add(out, text);
+    } else if (keep_end) {
+        buffer_add_text(out, mark);
+        buffer_add(out, slice_skip(text, start_of(text, whole - width + 2).length));
+    } else {
+        buffer_add(out, start_of(text, width - 1));
+        buffer_add_text(out, mark);
+    }
+}
+
+static size_t fix_start(const struct layout *layout)
+{
+    size_t used = 0;
+
+    for (size_t i = 0; i < COLUMN_KINDS; i++)
+        used += layout->widths[i] > 0 ? layout->widths[i] + GAP : 0;
+    return used;
+}
+
+/* Narrows the host's column, to no less than `least`, until `wanted` more would fit. */
+static bool make_room(struct layout *layout, size_t wanted, size_t least)
+{
+    const size_t needed = fix_start(layout) - GAP + wanted;
+    const size_t excess = needed > layout->display->width ? needed - layout->display->width : 0;
+
+    if (excess > 0 && layout->widths[COLUMN_HOST] < least + excess)
+        return false;
+    layout->widths[COLUMN_HOST] -= excess;
+    return true;
+}
+
+static void fit(struct layout *layout)
+{
+    static const enum column expendable[] = {COLUMN_TREND, COLUMN_COMMAND, COLUMN_PORTS,
+                                             COLUMN_LAST,  COLUMN_REASON,  COLUMN_COUNT};
+
+    if (layout->widths[COLUMN_COMMAND] > TEXT_WIDTH_MAX)
+        layout->widths[COLUMN_COMMAND] = TEXT_WIDTH_MAX;
+    layout->has_fix_column = make_room(layout, GAP + HOST_WIDTH_USUAL, HOST_WIDTH_USUAL) ||
+                             make_room(layout, GAP + FIX_WIDTH_MIN, HOST_WIDTH_USUAL);
+    for (size_t i = 0; i < COUNT_OF(expendable) && !make_room(layout, 0, HOST_WIDTH_MIN); i++)
+        layout->widths[expendable[i]] = 0;
+    (void)make_room(layout, 0, 0);
+}
+
+static bool measure(struct layout *layout, const struct summary *summary)
+{
+    for (size_t i = 0; i < COLUMN_KINDS; i++)
+        layout->widths[i] = i == COLUMN_TREND ? TREND_WIDTH : strlen(titles[i]);
+    for (size_t host = 0; host < summary->host_count; host++) {
+        AUTO_ROW struct row row;
+        if (!row_fill(&row, summary, summary->hosts[host]))
+            return false;
+        for (size_t i = 0; i < COLUMN_KINDS; i++) {
+            const size_t width = width_of(buffer_slice(&row.cells[i]));
+            layout->widths[i] = width > layout->widths[i] ? width : layout->widths[i];
+        }
+    }
+    layout->has_fix_column = true;
+    if (layout->display->width > 0)
+        fit(layout);
+    return true;
+}
+
+/* `pending` is the blank space owed by the cell before: a line never ends with any. */
+static void add_cell(const struct layout *layout, enum column column, const char *colour,
+                     struct slice text, size_t *pending, struct buffer *out)
+{
+    AUTO_BUFFER struct buffer shown = {0};
+
+    if (layout->widths[column] == 0)
+        return;
+    shorten(layout->display, text, layout->widths[column], column == COLUMN_HOST, &shown);
+
+    const size_t spare = layout->widths[column] - width_of(buffer_slice(&shown));
+    const size_t before = column == COLUMN_COUNT ? spare : 0;
+    buffer_printf(out, "%*s", (int)(*pending + before), "");
+    paint(layout->display, colour, buffer_slice(&shown), out);
+    *pending = spare - before + GAP;
+}
+
+static void draw_trend(const struct display *display, const struct summary_host *host,
+                       struct buffer *out)
+{
+    static const char *const bars[][2] = {{" ", " "},      {"_", "\u2581"}, {".", "\u2582"},
+                                          {":", "\u2583"}, {"-", "\u2584"}, {"=", "\u2585"},
+                                          {"+", "\u2586"}, {"#", "\u2587"}};
+    const uint64_t top = COUNT_OF(bars) - 1;
+    uint64_t columns[TREND_WIDTH];
+    uint64_t most = row_trend(host, columns, TREND_WIDTH);
+
+    /* A single request is not drawn as high as a flood. */
+    most = most < top ? top : most;
+    for (size_t i = 0; i < TREND_WIDTH; i++)
+        buffer_add_text(out, bars[(columns[i] * top + most - 1) / most][display->unicode]);
+}
+
+static void add_fixes(const struct layout *layout, const struct row *row, size_t pending,
+                      struct buffer *out)
+{
+    const struct display *display = layout->display;
+    const size_t start = fix_start(layout);
+
+    for (size_t i = 0; i < row->fixes.count; i++) {
+        const struct slice fix = slice_of(row->fixes.at[i]);
+        const char *colour = slice_starts(fix, "allow") ? "36" : DIM;
+        const bool fits = layout->has_fix_column &&
+                          (display->width == 0 || start + width_of(fix) <= display->width);
+
+        if (row->tone == TONE_ALLOWED || (row->looks_encoded && i == 0))
+            colour = tone_colours[row->tone == TONE_ALLOWED ? TONE_ALLOWED : TONE_WARNING];
+        if (fits)
+            buffer_printf(out, "%*s", (int)(i == 0 ? pending : start), "");
+        else
+            buffer_printf(out, "%s  %s ", i == 0 ? "\n" : "", display->unicode ? "\u2514" : "`");
+        add_wrapped(display, colour, fix, strlen("  ` "), out);
+    }
+    if (row->fixes.count == 0)
+        buffer_add_byte(out, '\n');
+}
+
+static bool print_buffer(const struct buffer *text)
+{
+    (void)fputs(buffer_text(text), stdout); /* the stream is checked once, as the command ends */
+    return !text->failed;
+}
+
+static bool print_titles(const struct layout *layout)
+{
+    AUTO_BUFFER struct buffer line = {0};
+    size_t pending = 0;
+
+    for (enum column column = 0; column < COLUMN_KINDS; column++)
+        add_cell(layout, column, DIM, slice_of(titles[column]), &pending, &line);
+    if (layout->has_fix_column) {
+        buffer_printf(&line, "%*s", (int)pending, "");
+        paint(layout->display, DIM, slice_of("FIX"), &line);
+    }
+    buffer_add_byte(&line, '\n');
+    return print_buffer(&line);
+}
+
+static bool print_host(const struct layout *layout, const struct summary *summary,
+                       const struct summary_host *host)
+{
+    AUTO_BUFFER struct buffer line = {0};
+    AUTO_ROW struct row row;
+    size_t pending = 0;
+
+    if (!row_fill(&row, summary, host))
+        return false;
+    draw_trend(layout->display, host, &row.cells[COLUMN_TREND]);
+
+    const char *const colours[COLUMN_KINDS] = {
+        [COLUMN_HOST] = row.tone == TONE_ALLOWED ? NULL : BOLD,
+        [COLUMN_TREND] = tone_colours[row.tone],
+        [COLUMN_REASON] = tone_colours[row.tone],
+    };
+    for (enum column column = 0; column < COLUMN_KINDS; column++)
+        add_cell(layout, column, colours[column], buffer_slice(&row.cells[column]), &pending,
+                 &line);
+    add_fixes(layout, &row, pending, &line);
+    return print_buffer(&line);
+}
+
+static bool print_escalations(const struct summary *summary, const struct display *display)
+{
+    AUTO_BUFFER struct buffer lines = {0};
+    struct record record;
+
+    for (size_t i = 0; i < summary->escalation_count; i++) {
+        record_unpack(&record, buffer_slice(&summary->escalations[i].packed));
+        record.time_ms = summary->escalations[i].time_ms;
+        buffer_add_text(&lines, i == 0 && summary->host_count > 0 ? "\n" : "");
+        table_add_record(&record, display, &lines);
+    }
+    return print_buffer(&lines);
+}
+
+bool table_print(const struct summary *summary, const struct display *display)
+{
+    struct layout layout = {.display = display};
+    bool ok = summary->host_count == 0 || (measure(&layout, summary) && print_titles(&layout));
+
+    for (size_t i = summary->host_count; ok && i > 0; i--)
+        ok = print_host(&layout, summary, summary->hosts[i - 1]);
+    return ok && print_escalations(summary, display);
+}
+
+void table_print_note(const char *text, const struct display *display)
+{
+    AUTO_BUFFER struct buffer lines = {0};
+
+    add_wrapped(display, DIM, slice_of(text), 0, &lines);
+    (void)print_buffer(&lines);
+}
+
+void table_add_record(const struct record *record, const struct display *display,
+                      struct buffer *out)
+{
+    static const enum tone tones[EVENT_KINDS] = {[EVENT_REFUSED] = TONE_REFUSED,
+                                                 [EVENT_ALLOWED] = TONE_ALLOWED,
+                                                 [EVENT_LEARNED] = TONE_WARNING,
+                                                 [EVENT_FAILED] = TONE_WARNING,
+                                                 [EVENT_ESCALATION] = TONE_WARNING};
+    const char *who = record->client[0] != '\0' ? record->client : record->command;
+    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER struct buffer visible = {0};
+
+    row_add_time(record->time_ms, &text);
+    buffer_printf(&text, "  %s%s", who, who[0] != '\0' ? ": " : "");
+    hint_headline(record, &text);
+    if (record->count > 1)
+        buffer_printf(&text, ", %" PRIu64 " times", record->count);
+    if (record->hint[0] != '\0')
+        buffer_printf(&text, "  fix: %s", record->hint);
+    buffer_add_visible(&visible, buffer_slice(&text));
+    out->failed |= text.failed || visible.failed;
+    add_wrapped(display, tone_colours[tones[record->event]], buffer_slice(&visible), GAP, out);
+}
