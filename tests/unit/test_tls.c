@@ -1,0 +1,241 @@
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "proxy/tls/holdings.h"
+#include "proxy/tls/issue.h"
+#include "proxy/tls/material.h"
+#include "proxy/tls/parcel.h"
+#include "proxy/tls/tls.h"
+#include "tests/unit/unit.h"
+
+struct pair {
+    int fds[2];
+    struct tls_context *context;
+    struct tls *client, *server;
+};
+
+static struct target target_of(const char *host)
+{
+    struct target target;
+
+    assert_true(target_from_host(&target, slice_of(host), 443));
+    return target;
+}
+
+/* Has `context` trust the authority of `signer`. */
+static void trust(struct tls_context *context, struct tls_context *signer)
+{
+    AUTO_BUFFER struct buffer pem = {0};
+    AUTO_BUFFER struct buffer material = {0};
+    struct fault fault;
+
+    assert_true(tls_context_authority(signer, &pem, &fault));
+    for (size_t i = 0; i < MATERIAL_KINDS; i++)
+        parcel_add(&material, i == MATERIAL_ROOTS ? buffer_slice(&pem) : slice_of(""));
+    assert_true(tls_context_load(context, buffer_slice(&material), &fault));
+}
+
+static struct pair open_pair(void)
+{
+    struct pair pair = {.context = tls_context_new()};
+
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, pair.fds), 0);
+    trust(pair.context, pair.context);
+    return pair;
+}
+
+/* Starts a session, inside any that the pair has already. Whether both ends came through. */
+static bool shake(struct pair *pair, const char *asked, const char *posed)
+{
+    const struct target wanted = target_of(asked);
+    const struct target served = target_of(posed);
+    struct fault fault;
+
+    pair->client = tls_connect(pair->context, (struct tls_carrier){pair->fds[0], pair->client, {0}},
+                               &wanted, &fault);
+    pair->server = tls_accept_as(
+        pair->context, (struct tls_carrier){pair->fds[1], pair->server, {0}}, &served, &fault);
+    for (int round = 0; round < 10; round++) {
+        const enum tls_step client = tls_handshake(pair->client);
+        if (tls_handshake(pair->server) == TLS_DONE && client == TLS_DONE)
+            return true;
+    }
+    return false;
+}
+
+static void close_pair(struct pair *pair)
+{
+    tls_free(pair->client);
+    tls_free(pair->server);
+    tls_context_free(pair->context);
+    close(pair->fds[0]);
+    close(pair->fds[1]);
+}
+
+/* Sends more than the socket holds, and reads it in odd sizes. */
+static void assert_carries(struct tls *from, struct tls *to)
+{
+    static char sent[1 << 20], received[1 << 20];
+    size_t written = 0;
+    size_t read = 0;
+    bool was_full = false;
+
+    for (size_t i = 0; i < sizeof(sent); i++)
+        sent[i] = (char)(i * 31 + i / 251);
+    while (read < sizeof(sent)) {
+        ssize_t count = 0;
+        while (written < sizeof(sent) &&
+               (count = tls_write(from, sent + written, sizeof(sent) - written)) > 0)
+            written += (size_t)count;
+        assert_true(count >= 0 || errno == EAGAIN);
+        was_full |= count < 0;
+        count = tls_read(to, received + read, sizeof(sent) - read < 7001 ? 1 : 7001);
+        assert_true(count > 0);
+        read += (size_t)count;
+    }
+    assert_true(was_full);
+    assert_memory_equal(sent, received, sizeof(sent));
+}
+
+TEST(carries_bytes_under_back_pressure)
+{
+    struct pair pair = open_pair();
+
+    assert_true(shake(&pair, "a.test", "a.test"));
+    assert_carries(pair.client, pair.server);
+    assert_carries(pair.server, pair.client);
+    close_pair(&pair);
+}
+
+TEST(nests)
+{
+    struct pair pair = open_pair();
+
+    assert_true(shake(&pair, "proxy.test", "proxy.test"));
+    struct tls *outer[] = {pair.client, pair.server};
+    assert_true(shake(&pair, "a.test", "a.test"));
+    assert_carries(pair.client, pair.server);
+    close_pair(&pair);
+    tls_free(outer[0]);
+    tls_free(outer[1]);
+}
+
+TEST(says_when_bytes_or_the_end_wait_inside)
+{
+    struct pair pair = open_pair();
+    char bytes[8];
+
+    assert_true(shake(&pair, "a.test", "a.test"));
+    assert_int_equal(tls_write(pair.client, "abc", 3), 3);
+    assert_int_equal(tls_shutdown(pair.client), TLS_DONE);
+    assert_int_equal(tls_read(pair.server, bytes, 1), 1);
+    assert_true(tls_has_pending(pair.server));
+    assert_int_equal(tls_read(pair.server, bytes, sizeof(bytes)), 2);
+    assert_true(tls_has_pending(pair.server));
+    assert_int_equal(tls_read(pair.server, bytes, sizeof(bytes)), 0);
+    assert_false(tls_has_pending(pair.server));
+
+    assert_int_equal(tls_write(pair.server, "late", 4), 4);
+    assert_int_equal(tls_read(pair.client, bytes, sizeof(bytes)), 4);
+    close_pair(&pair);
+}
+
+TEST(verifies_addresses_and_names)
+{
+    static const struct {
+        const char *asked, *posed;
+        bool holds;
+    } cases[] = {
+        {"203.0.113.7", "203.0.113.7", true},
+        {"2001:db8::7", "2001:db8::7", true},
+        {"203.0.113.7", "203.0.113.8", false},
+        {"203.0.113.7", "a.test", false},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct pair pair = open_pair();
+
+        assert_int_equal(shake(&pair, cases[i].asked, cases[i].posed), cases[i].holds);
+        if (!cases[i].holds)
+            assert_string_equal(tls_problem(pair.client), "its certificate is for another name");
+        close_pair(&pair);
+    }
+}
+
+TEST(refuses_a_hello_for_another_host)
+{
+    struct pair pair = open_pair();
+
+    assert_false(shake(&pair, "b.test", "a.test"));
+    assert_string_equal(tls_wrong_name(pair.server), "b.test");
+    close_pair(&pair);
+}
+
+TEST(refuses_an_unknown_authority_and_then_writes_nothing)
+{
+    struct pair pair = open_pair();
+    struct tls_context *stranger = tls_context_new();
+
+    trust(pair.context, stranger);
+    assert_false(shake(&pair, "a.test", "a.test"));
+    assert_non_null(strstr(tls_problem(pair.client), "not signed by a trusted authority"));
+    assert_int_equal(tls_write(pair.client, "secret", 6), -1);
+    tls_context_free(stranger);
+    close_pair(&pair);
+}
+
+TEST(a_session_outlives_a_reload)
+{
+    struct pair pair = open_pair();
+    struct fault fault;
+
+    assert_true(shake(&pair, "a.test", "a.test"));
+    assert_false(tls_context_load(pair.context, slice_of("torn"), &fault));
+    trust(pair.context, pair.context);
+    assert_carries(pair.client, pair.server);
+    close_pair(&pair);
+}
+
+static struct chain *leaf_of(struct tls_context *context, size_t number)
+{
+    char host[32];
+    struct fault fault;
+
+    (void)snprintf(host, sizeof(host), "h%zu.test", number);
+    const struct target target = target_of(host);
+    return holdings_leaf(context, &target, &fault);
+}
+
+TEST(keeps_a_bounded_number_of_leaves)
+{
+    struct tls_context *context = tls_context_new();
+    AUTO_CHAIN struct chain *first = leaf_of(context, 0);
+
+    for (size_t i = 1; i <= HOLDINGS_LEAVES_MAX; i++) {
+        assert_int_equal(first->holders, 2);
+        AUTO_CHAIN struct chain *leaf = leaf_of(context, i);
+        AUTO_CHAIN struct chain *again = leaf_of(context, i);
+        assert_ptr_equal(leaf, again);
+    }
+    assert_int_equal(first->holders, 1);
+    tls_context_free(context);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(carries_bytes_under_back_pressure),
+        cmocka_unit_test(nests),
+        cmocka_unit_test(says_when_bytes_or_the_end_wait_inside),
+        cmocka_unit_test(verifies_addresses_and_names),
+        cmocka_unit_test(refuses_a_hello_for_another_host),
+        cmocka_unit_test(refuses_an_unknown_authority_and_then_writes_nothing),
+        cmocka_unit_test(a_session_outlives_a_reload),
+        cmocka_unit_test(keeps_a_bounded_number_of_leaves),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
