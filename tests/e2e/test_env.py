@@ -1,0 +1,92 @@
+"""`postern env`, and what `postern proxy` keeps for its clients."""
+import shlex
+import stat
+
+import pytest
+
+from rig import free_port, write
+
+VALUE = "ghp_R3alValue0123456789abcdefghijklmnopq"
+SECRET = "[network]\nallow = .test\n[secret TOKEN]\nhosts = api.test\n"
+SHELLS = {"sh": 'eval "$(postern env --listen 127.0.0.1:{})"',
+          "fish": "postern env --shell fish --listen 127.0.0.1:{} | source"}
+
+
+def variables(postern, *flags):
+    return dict(shlex.split(line)[1].split("=", 1) for line in postern("env", *flags).ok().splitlines())
+
+
+def test_it_names_the_default_listener_and_writes_nothing(postern, home):
+    found = variables(postern)
+    for name in ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"):
+        assert found[name] == "http://127.0.0.1:3128"
+    assert "localhost" in found["NO_PROXY"] and "SSL_CERT_FILE" not in found
+    assert not (home / ".local/state/postern/proxy").exists()
+
+
+@pytest.mark.parametrize("listen, url", [("0.0.0.0:81", "http://127.0.0.1:81"),
+                                         ("[::]:81", "http://[::1]:81"),
+                                         ("198.51.100.2:81", "http://198.51.100.2:81")])
+def test_it_follows_the_configured_listener(postern, listen, url):
+    postern.config(f"[proxy]\nlisten = {listen}\nclients = 10.0.0.0/8\n")
+    assert variables(postern)["https_proxy"] == url
+
+
+def test_bad_usage_prints_nothing_to_evaluate(postern):
+    result = postern("env", "--shell", "csh")
+    assert (result.returncode, result.stdout) == (2, "") and "sh or fish" in result.stderr
+    postern.config("[network]\nalow = a.test\n")
+    result = postern("env")
+    assert (result.returncode, result.stdout) == (2, "")
+
+
+def test_its_variables_never_become_an_upstream(postern):
+    result = postern.outside("sh", "-c", SHELLS["sh"].format(free_port()) +
+                             "; postern run --allow a.test -- curl -sSf https://a.test/")
+    assert result.ok() == "hello from a.test\n"
+
+
+@pytest.mark.tls
+@pytest.mark.parametrize("shell", SHELLS)
+def test_a_shell_gets_the_proxy_the_authority_and_the_stand_in(postern, host, home, shell):
+    postern.env |= {"TOKEN": VALUE, "XDG_STATE_HOME": home / "it's a \\ $(state)"}
+    postern.config(SECRET)
+    proxy = postern.proxy()
+    output = postern.outside(shell, "-c", SHELLS[shell].format(proxy.port) + '; echo "$TOKEN"; '
+                             'curl -sSf -H "Authorization: $TOKEN" https://api.test/ '
+                             "-: https://other.test/").ok()
+    assert output.startswith("ghp_") and VALUE not in output and "hello from other.test" in output
+    assert host.requests[0].headers["Authorization"] == VALUE
+
+
+@pytest.mark.tls
+def test_the_authority_and_stand_ins_are_private_and_outlive_a_restart(postern, log):
+    postern.config(SECRET)
+    folder, kept = log.path.parent / "proxy", []
+    for value in (VALUE, VALUE[:-4] + "NEXT"):
+        proxy = postern.proxy(env={"TOKEN": value})
+        assert proxy.status("api.test:443") == 200
+        kept.append((variables(postern), (folder / "authority.pem").read_text()))
+        assert proxy.process.stop() == 0
+    assert kept[0] == kept[1]
+    for file in folder.iterdir():
+        assert stat.S_IMODE(file.stat().st_mode) == 0o600 and VALUE[:-4] not in file.read_text()
+        assert ("PRIVATE KEY" in file.read_text()) == (file.name == "authority.key")
+
+    listen = ("--listen", f"127.0.0.1:{free_port()}")
+    result = postern("proxy", *listen, env={"TOKEN": kept[0][0]["TOKEN"]})
+    assert result.returncode != 0 and "its own stand-in" in result.stderr
+    write(folder / "authority.key", "damaged")
+    result = postern("proxy", *listen, env={"TOKEN": VALUE})
+    assert result.returncode != 0 and "authority.key" in result.stderr
+    assert (folder / "authority.key").read_text() == "damaged"
+
+
+@pytest.mark.tls
+def test_it_waits_for_a_proxy_that_is_starting_but_not_for_ever(postern):
+    postern.config(SECRET)
+    result = postern("env")
+    assert (result.returncode, result.stdout) == (1, "") and "postern proxy" in result.stderr
+    early = postern.start("env")
+    postern.proxy(env={"TOKEN": VALUE})
+    assert early.wait() == 0 and "TOKEN=ghp_" in early.out

@@ -1,0 +1,202 @@
+"""Hosts whose TLS the proxy terminates: request rules, trust and streaming."""
+import re
+import socket
+import ssl
+from pathlib import Path
+
+import pytest
+
+from rig import wait_for
+from rig.postern import read_head
+
+pytestmark = pytest.mark.tls
+
+NETWORK = "[network]\nallow = .test:*\n"
+RULES = NETWORK + """
+[inspect api.test]
+allow = GET /repos/acme/**
+allow = POST /repos/*/issues
+deny = GET /repos/acme/private/**
+"""
+SECRET = NETWORK + "[secret TOKEN]\nhosts = api.test:*\n"
+STATUS = "curl -s -o /dev/null -w '%{http_code} ' --path-as-is"
+
+
+def authority(postern):
+    return postern.log.path.parent / "proxy/authority.pem"
+
+
+def start(postern, config):
+    postern.config(config)
+    proxy = postern.proxy(env={"TOKEN": "a-real-value"})
+    wait_for(authority(postern).exists, "the authority")
+    return proxy
+
+
+def open_tls(postern, proxy, name="api.test", protocols=("h2", "http/1.1")):
+    context = ssl.create_default_context(cafile=authority(postern))
+    context.set_alpn_protocols(protocols)
+    return context.wrap_socket(proxy.tunnel("api.test:443"), server_hostname=name)
+
+
+def get(link, path, host="api.test", more=""):
+    link.sendall(f"GET {path} HTTP/1.1\r\nHost: {host}\r\n{more}\r\n".encode())
+    return read_head(link)
+
+
+def read_until(link, text):
+    seen = b""
+    while text not in seen:
+        seen += (piece := link.recv(65536))
+        assert piece, seen
+    return seen
+
+
+@pytest.mark.parametrize("route", ["https://", "http://", "--noproxy '*' https://",
+                                   "--noproxy '*' http://",
+                                   "-x socks5h://${https_proxy#http://} https://"])
+def test_rules_hold_on_every_way_in(postern, host, log, route):
+    postern.config(RULES)
+    cases = [("GET", "/repos/acme/a/b?q=hush", 200), ("POST", "/repos/any/issues", 200),
+             ("GET", "/repos/hush/a", 403), ("DELETE", "/repos/acme/a", 403),
+             ("POST", "/repos/a/hush/issues", 403), ("GET", "/repos/acme/private/hush", 403)]
+    result = postern.sh("; ".join(f"{STATUS} -X {method} {route}api.test'{path}'"
+                                  for method, path, _ in cases))
+    assert result.stdout.split() == [str(status) for *_, status in cases]
+    assert [each.path for each in host.requests] == [path for _, path, _ in cases[:2]]
+    assert log.records(event="refused", reason="request", host="api.test", method="DELETE")
+    assert "hush" not in log.text() + result.stderr
+
+
+def test_a_refusal_names_the_section(postern):
+    postern.config(RULES)
+    assert "[inspect api.test]" in postern.sh("curl -sS https://api.test/user").ok()
+
+
+def test_paths_are_judged_as_the_server_will_read_them(postern, host):
+    postern.config(RULES)
+    paths = ["/repos/acme/../../user", "/repos/acme/%2e%2e/%2E%2E/user", "/repos/acme/..%2f..%2fuser",
+             "/repos/acme/..%5c..%5cuser", "/repos/acme//private/a", "/repos/acme/./private/a",
+             "/repos/acme/%70rivate/a", "/repos/acme/..;/other"]
+    statuses = postern.sh("; ".join(f"{STATUS} 'https://api.test{path}'" for path in paths)).stdout
+    assert len(statuses.split()) == len(paths) and set(statuses.split()) <= {"400", "403"}
+    assert host.requests == []
+
+
+def test_no_raw_tunnel_gets_round_the_rules(postern, host):
+    proxy = start(postern, RULES)
+    for port, opening in [(80, b"GET /user HTTP/1.1\r\nHost: api.test\r\n\r\n"),
+                          (host.ECHO, b"SSH-2.0-raw\r\n\r\n")]:
+        link, _ = proxy.request_tunnel(f"api.test:{port}")
+        link.sendall(opening)
+        assert not re.match("SSH|HTTP/1.1 200", read_head(link))
+    assert host.requests == []
+
+
+def test_a_tunnel_to_another_host_cannot_name_an_inspected_one(postern, host, log):
+    proxy = start(postern, RULES)
+    with pytest.raises(OSError):
+        host.client_context().wrap_socket(proxy.tunnel("other.test:443"), server_hostname="api.test")
+    log.wait(event="refused", reason="sni")
+
+
+def test_host_server_name_and_target_must_agree(postern, host, log):
+    proxy = start(postern, RULES)
+    with pytest.raises(OSError):
+        open_tls(postern, proxy, "other.test")
+    log.wait(event="refused", reason="sni")
+    for path, name in [("/repos/acme/a", "other.test"),
+                       ("https://other.test/repos/acme/a", "api.test")]:
+        with open_tls(postern, proxy) as link:
+            assert re.match(r"HTTP/1.1 4\d\d", get(link, path, name))
+    assert host.requests == []
+    with open_tls(postern, proxy) as link:
+        assert " 200 " in get(link, "/repos/acme/a", "API.test:443")
+
+
+def test_other_hosts_stay_opaque_and_an_inspected_one_still_needs_an_allow(postern, host):
+    proxy = start(postern, "[network]\nallow = other.test\n[inspect api.test]\n")
+    assert proxy.status("api.test:443") == 403
+    with host.client_context().wrap_socket(proxy.tunnel("other.test:443"),
+                                           server_hostname="other.test") as link:
+        assert " 200 " in get(link, "/", "other.test")
+
+
+def test_the_sandbox_trusts_the_authority_and_the_machine_does_not(postern, host):
+    before = Path(host.ca_file).read_text()
+    postern.config(RULES)
+    assert "hello" in postern.sh('env -i https_proxy="$https_proxy" curl -sSf '
+                                 "https://api.test/repos/acme/a https://other.test/").ok()
+    assert Path(host.ca_file).read_text() == before
+    postern.config(NETWORK)
+    assert postern.sh(f'cat {host.ca_file}; printf "$SSL_CERT_FILE"').ok() == before
+
+
+def test_one_connection_serves_many_requests_and_judges_each(postern, host):
+    with open_tls(postern, start(postern, RULES)) as link:
+        assert link.selected_alpn_protocol() == "http/1.1"
+        for _ in range(3):
+            assert " 200 " in get(link, "/repos/acme/a")
+            read_until(link, b"hello from api.test\n")
+        assert len(host.connections) == 1
+        assert " 403 " in get(link, "/user")
+
+
+def test_a_client_that_distrusts_the_authority_is_explained(postern, host, log):
+    proxy = start(postern, RULES)
+    with pytest.raises(ssl.SSLCertVerificationError):
+        host.client_context().wrap_socket(proxy.tunnel("api.test:443"), server_hostname="api.test")
+    wait_for(lambda: "may not trust" in log.text(), log.text)
+
+
+def test_a_host_that_speaks_no_tls_is_a_502(postern, host):
+    postern.config(NETWORK + "[inspect api.test]\n")
+    reply = postern.sh(f"curl -si https://api.test:{host.BANNER}/").stdout
+    assert " 502 " in reply and "TLS" in reply
+
+
+def test_events_arrive_as_they_are_sent(postern, host):
+    with open_tls(postern, start(postern, SECRET)) as link:
+        get(link, "/events")
+        assert b"second" not in read_until(link, b"data: first\n\n")
+        host.site.release.set()
+        read_until(link, b"data: second\n\n")
+
+
+def test_a_websocket_carries_messages_both_ways(postern):
+    with open_tls(postern, start(postern, SECRET)) as link:
+        assert " 101 " in get(link, "/ws", more="Connection: Upgrade\r\nUpgrade: websocket\r\n"
+                              "Sec-WebSocket-Key: a2V5\r\n")
+        for text in (b"one", b"ends like a-re"):
+            link.sendall(bytes([0x81, 0x80 | len(text)]) + bytes(4) + text)
+            assert read_until(link, text) == bytes([0x81, len(text)]) + text
+
+
+def peak_memory(proxy):
+    status = Path(f"/proc/{proxy.process.children()[0]}/status").read_text()
+    return int(re.search(r"VmHWM:\s+(\d+)", status)[1]) * 1024
+
+
+def test_a_gigabyte_passes_in_constant_memory(postern, host):
+    """And an upload to a host that reads nothing soon stops being accepted."""
+    postern.env["ASAN_OPTIONS"] = "quarantine_size_mb=1"
+    proxy = start(postern, SECRET)
+
+    def download(size):
+        assert postern.outside("curl", "-sS", "--cacert", authority(postern), "-o", "/dev/null",
+                               "-w", "%{size_download}", f"https://api.test/bytes/{size}",
+                               env=proxy.env, timeout=300).ok() == str(size)
+
+    download(1 << 22)
+    before = peak_memory(proxy)
+    download(1 << 30)
+    port = host.serve(lambda _: host.site.release.wait(), tls=True)
+    context = ssl.create_default_context(cafile=authority(postern))
+    with context.wrap_socket(proxy.tunnel(f"api.test:{port}"), server_hostname="api.test") as link:
+        link.sendall(f"PUT / HTTP/1.1\r\nHost: api.test:{port}\r\n"
+                     f"Content-Length: {1 << 30}\r\n\r\n".encode())
+        link.settimeout(1)
+        with pytest.raises(socket.timeout):
+            for _ in range(1 << 12):
+                link.sendall(bytes(1 << 16))
+    assert peak_memory(proxy) - before < 16 << 20
