@@ -13,7 +13,8 @@ SHELLS = {"sh": 'eval "$(postern env --listen 127.0.0.1:{})"',
 
 
 def variables(postern, *flags):
-    return dict(shlex.split(line)[1].split("=", 1) for line in postern("env", *flags).ok().splitlines())
+    lines = postern("env", *flags).ok().splitlines()
+    return dict(shlex.split(line)[1].split("=", 1) for line in lines)
 
 
 def test_it_names_the_default_listener_and_writes_nothing(postern, home):

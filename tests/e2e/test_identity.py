@@ -174,7 +174,8 @@ class TestTlsListener:
     def listener(self, postern, host, scratch):
         self.host, self.scratch, self.issuer = host, scratch, Authority("clients")
         self.server = host.ca.issue(scratch, "127.0.0.1")
-        self.section = (f"[proxy]\ncertificate = {self.server.certificate}\nkey = {self.server.key}\n"
+        self.section = (f"[proxy]\ncertificate = {self.server.certificate}\n"
+                        f"key = {self.server.key}\n"
                         f"client_ca = {write(scratch / 'clients.pem', self.issuer.pem)}\n")
         postern.config(CLIENTS + self.section)
 
@@ -193,7 +194,7 @@ class TestTlsListener:
 
     def test_a_certificate_or_a_password_names_the_client(self, postern, log):
         proxy = postern.proxy()
-        ci, docs, other = (self.issuer.issue(self.scratch, name) for name in ("ci", "docs", "other"))
+        ci, docs, other = (self.issuer.issue(self.scratch, name) for name in ("ci", "docs", "x"))
         assert [self.status(proxy, "ci.test:443", each)
                 for each in (ci, docs, other, None)] == ["200", "403", "407", "407"]
         assert self.status(proxy, "ci.test:443", login="ci") == "200"
@@ -212,7 +213,7 @@ class TestTlsListener:
         postern.config("[network]\nallow = common.test\n" + self.section)
         proxy = postern.proxy()
         assert self.status(proxy, "common.test:443") == "407"
-        assert self.status(proxy, "common.test:443", self.issuer.issue(self.scratch, "any")) == "200"
+        assert self.status(proxy, "common.test:443", self.issuer.issue(self.scratch, "x")) == "200"
 
     @pytest.mark.parametrize("inspect", ["", "[inspect ci.test]\n"])
     def test_curl_carries_tls_inside_it(self, postern, log, inspect):

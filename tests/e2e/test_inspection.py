@@ -75,8 +75,9 @@ def test_a_refusal_names_the_section(postern):
 
 def test_paths_are_judged_as_the_server_will_read_them(postern, host):
     postern.config(RULES)
-    paths = ["/repos/acme/../../user", "/repos/acme/%2e%2e/%2E%2E/user", "/repos/acme/..%2f..%2fuser",
-             "/repos/acme/..%5c..%5cuser", "/repos/acme//private/a", "/repos/acme/./private/a",
+    paths = ["/repos/acme/../../user", "/repos/acme/%2e%2e/%2E%2E/user",
+             "/repos/acme/..%2f..%2fuser", "/repos/acme/..%5c..%5cuser",
+             "/repos/acme//private/a", "/repos/acme/./private/a",
              "/repos/acme/%70rivate/a", "/repos/acme/..;/other"]
     statuses = postern.sh("; ".join(f"{STATUS} 'https://api.test{path}'" for path in paths)).stdout
     assert len(statuses.split()) == len(paths) and set(statuses.split()) <= {"400", "403"}
@@ -96,7 +97,8 @@ def test_no_raw_tunnel_gets_round_the_rules(postern, host):
 def test_a_tunnel_to_another_host_cannot_name_an_inspected_one(postern, host, log):
     proxy = start(postern, RULES)
     with pytest.raises(OSError):
-        host.client_context().wrap_socket(proxy.tunnel("other.test:443"), server_hostname="api.test")
+        host.client_context().wrap_socket(proxy.tunnel("other.test:443"),
+                                          server_hostname="api.test")
     log.wait(event="refused", reason="sni")
 
 

@@ -64,7 +64,8 @@ def test_a_refused_name_fails_with_one_record(postern, host, log, name):
 @pytest.mark.parametrize("transport", ["udp", "tcp"])
 def test_no_type_of_query_is_forwarded(postern, host, log, transport):
     assert inside(postern, f"""
-replies = [{transport}(query(name, kind)) for name in ("a.ok.test", "no.test") for kind in (1, 16, 28)]
+replies = [{transport}(query(name, kind))
+           for name in ("a.ok.test", "no.test") for kind in (1, 16, 28)]
 show(*[(each[3] & 15, each[7]) for each in replies])
 """) == [[0, 1], [0, 0], [0, 0], [3, 0], [3, 0], [3, 0]]
     assert [each["host"] for each in log.records()] == ["no.test"]

@@ -2,6 +2,7 @@
 import base64
 import gzip
 import json
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -71,7 +72,8 @@ def test_basic_credentials_are_swapped_both_ways(postern, host, user):
     assert json.loads(echo)["authorization"] == basic(f"{user}:{stand_in}")
 
 
-@pytest.mark.parametrize("url", ["https://other.test/", "https://watched.test/", "http://api.test/"])
+@pytest.mark.parametrize("url",
+                         ["https://other.test/", "https://watched.test/", "http://api.test/"])
 def test_the_value_goes_nowhere_else(postern, host, url):
     stand_in = postern.sh(f"printf $TOKEN; {BEARER} -o /dev/null {url}").ok()
     assert host.requests[0].headers["Authorization"] == f"Bearer {stand_in}"
@@ -127,7 +129,8 @@ def test_websocket_messages_are_scrubbed(postern, host):
     def talk(exchange):
         exchange.begin(101, {"Upgrade": "websocket", "Connection": "Upgrade"})
         value = VALUE.encode()
-        exchange.wfile.write(b"\x81\x28" + value + b"\x01\x09" + value[:9] + b"\x80\x1f" + value[9:])
+        exchange.wfile.write(b"\x81\x28" + value)
+        exchange.wfile.write(b"\x01\x09" + value[:9] + b"\x80\x1f" + value[9:])
         exchange.close_connection = True
 
     host.route("/talk", talk)
@@ -193,8 +196,9 @@ def test_git_push_over_https(postern, host, scratch):
 
 @pytest.mark.parametrize("client", [
     'wget -q -O- --header "Authorization: Bearer $TOKEN" https://api.test/',
-    """node -e 'fetch("https://api.test/", {headers: {authorization: "Bearer " + process.env.TOKEN}})
-        .then(reply => reply.text()).then(console.log)'""",
+    """node -e 'fetch("https://api.test/",
+        {headers: {authorization: "Bearer " + process.env.TOKEN}}).then(reply => reply.text())
+        .then(console.log)'""",
     """/usr/bin/python3 -c 'import os, requests; print(requests.get("https://api.test/",
         headers={"Authorization": "Bearer " + os.environ["TOKEN"]}).text)'""",
     """/usr/bin/python3 -c 'import os, ssl, urllib.request as web
@@ -209,9 +213,12 @@ def test_clients_accept_the_certificates(postern, host, client):
 
 
 def test_a_rustls_client_accepts_the_certificates(postern, host, registry, workspace):
+    if shutil.which("uv") is None:
+        pytest.skip("uv is not installed")
     postern.run("--allow", registry.HOST, "--secret", f"KEY={registry.HOST}", "--", "sh", "-c",
                 "uv pip install -q --no-cache --python /usr/bin/python3 --target lib greeting "
-                f"--index-url https://me:$KEY@{registry.HOST}/simple/", env={"KEY": "pypi-" * 5}).ok()
+                f"--index-url https://me:$KEY@{registry.HOST}/simple/",
+                env={"KEY": "pypi-" * 5}).ok()
     assert (workspace / "lib/greeting.py").exists()
     assert host.requests[0].headers["Authorization"] == basic("me:" + "pypi-" * 5)
 
