@@ -128,6 +128,9 @@ void tls_context_free(struct tls_context *context)
 
 struct chain *holdings_roots(struct tls_context *context, struct fault *fault)
 {
+    /* No policy foresees a client that asks the proxy for a whole https:// URL. */
+    if (context->roots_text.length == 0 && !material_system_roots(&context->roots_text, fault))
+        return NULL;
     if (context->roots == NULL)
         context->roots = chain_of_roots(buffer_slice(&context->roots_text), fault);
     if (context->roots == NULL)

@@ -27,19 +27,24 @@ static bool read_roots(const char *key, const char *path, struct buffer *out, st
     return true;
 }
 
-bool material_roots(const struct policy *policy, struct buffer *out, struct fault *fault)
+bool material_system_roots(struct buffer *out, struct fault *fault)
 {
     const char *bundle = roots_system_bundle();
 
-    if (bundle != NULL) {
-        if (!storage_read(bundle, STORE_FILE_MAX, out, fault))
-            return false;
-        buffer_add_byte(out, '\n');
-    }
+    if (bundle != NULL && !storage_read(bundle, STORE_FILE_MAX, out, fault))
+        return false;
+    buffer_add_byte(out, '\n');
+    return !out->failed || fault_memory(fault);
+}
+
+bool material_roots(const struct policy *policy, struct buffer *out, struct fault *fault)
+{
+    if (!material_system_roots(out, fault))
+        return false;
     for (size_t i = 0; i < policy->tls.ca.count; i++)
         if (!read_roots("[tls] ca", policy->tls.ca.at[i].text, out, fault))
             return false;
-    return !out->failed || fault_memory(fault);
+    return true;
 }
 
 static struct chain *make_authority(const struct policy *policy, struct buffer *pem,
@@ -128,7 +133,8 @@ static bool read_parts(const struct policy *policy, bool standalone, struct buff
                        struct fault *fault)
 {
     const bool inspects = rules_inspect_any(policy->network.rules);
-    const bool verifies = inspects || policy->network.upstream.tls || policy->telemetry.otlp.tls;
+    const bool verifies = inspects || policy->network.upstream.tls || policy->telemetry.otlp.tls ||
+                          policy->tls.ca.count > 0;
 
     if (verifies && !material_roots(policy, &parts[MATERIAL_ROOTS], fault))
         return false;

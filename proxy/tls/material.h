@@ -13,7 +13,8 @@ enum material {
     MATERIAL_KINDS,
 };
 
-/* Appends the system's roots and those of [tls] ca. */
+/* Append the system's roots: alone, or followed by those of [tls] ca. */
+bool material_system_roots(struct buffer *out, struct fault *fault);
 bool material_roots(const struct policy *policy, struct buffer *out, struct fault *fault);
 
 /* Makes the authority of `postern proxy` if it has none, and updates the files that clients read.
