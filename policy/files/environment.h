@@ -9,3 +9,9 @@
  */
 void environment_filter(const struct policy *policy, char *const *variables, struct list *kept,
                         struct list *dropped);
+
+/* Adds each absolute folder of the caller's PATH, once. */
+void environment_list_path(struct list *folders);
+
+/* The caller's PATH, or the usual one if there is none. */
+const char *environment_path(void);

@@ -1,0 +1,12 @@
+/* Reads just enough of git's config syntax to find a few paths and to leave out credentials. */
+#pragma once
+
+#include "policy/text/buffer.h"
+#include "policy/text/list.h"
+
+/* Adds each value of `key` in sections whose name starts with `section`, without its quotes. */
+void gitconfig_values(struct slice config, const char *section, const char *key,
+                      struct list *values);
+
+/* Appends the config without the settings, and the sections, that may hold a credential. */
+void gitconfig_without_credentials(struct slice config, struct buffer *out);

@@ -1,0 +1,204 @@
+#include <dirent.h>
+#include <glob.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "policy/files/propose.h"
+
+static void guard(struct plan *plan, enum entry_kind kind, enum entry_reason reason,
+                  const char *path)
+{
+    if (path != NULL && path[0] == '/')
+        layout_guard(plan, (struct entry){.kind = kind, .reason = reason}, "/", path);
+}
+
+static void guard_matches(struct plan *plan, struct entry model, const char *pattern)
+{
+    glob_t matches = {0};
+    const int result = glob(pattern, GLOB_PERIOD | GLOB_NOSORT, NULL, &matches);
+
+    plan->failed |= result == GLOB_NOSPACE;
+    for (size_t i = 0; result == 0 && i < matches.gl_pathc; i++) {
+        const char *name = path_name(matches.gl_pathv[i]);
+        if (strcmp(name, ".") != 0 && strcmp(name, "..") != 0)
+            layout_guard(plan, model, "/", matches.gl_pathv[i]);
+    }
+    globfree(&matches);
+}
+
+static void hide_log(struct plan *plan, const char *file)
+{
+    AUTO_ROUTE struct route route = {0};
+    AUTO_BUFFER struct buffer name = {0};
+
+    if (file == NULL || file[0] != '/' || !path_resolve("/", file, &route) ||
+        (route.type != 0 && route.type != S_IFREG))
+        return;
+    guard(plan, ENTRY_HIDE, REASON_LOG, file);
+    if (path_within(route.real, plan->reach.state) && route.links.count == 0)
+        return;
+    for (uint32_t i = 0; i <= plan->policy->log.keep && !plan->failed; i++) {
+        buffer_truncate(&name, 0);
+        if (i == 0)
+            buffer_printf(&name, "%s.lock", file);
+        else
+            buffer_printf(&name, "%s.%" PRIu32, file, i);
+        plan->failed |= name.failed;
+        guard(plan, ENTRY_HIDE, REASON_LOG, buffer_text(&name));
+    }
+}
+
+/* An argument that names a file may well be the script that the program runs. */
+static void guard_secret(struct plan *plan, const struct secret *secret)
+{
+    struct stat status;
+
+    for (size_t i = 0; i < secret->words.count; i++) {
+        const char *word = secret->words.at[i];
+        if (secret->source == SECRET_FROM_FILE)
+            guard(plan, ENTRY_HIDE, REASON_SECRET, word);
+        else if (word[0] == '/' && stat(word, &status) == 0 && S_ISREG(status.st_mode))
+            guard(plan, ENTRY_PROTECT, REASON_PROGRAM, word);
+    }
+}
+
+static void guard_own_files(struct plan *plan)
+{
+    const struct policy *policy = plan->policy;
+    const struct entry folder = {.kind = ENTRY_HIDE, .reason = REASON_OWN_FOLDER};
+    const char *const folders[] = {policy->places.config_folder, policy->places.state_folder};
+
+    for (size_t i = 0; i < COUNT_OF(folders); i++) {
+        AUTO_ROUTE struct route route = {0};
+        plan->failed |= !path_resolve("/", folders[i], &route);
+        route.type = S_IFDIR; /* made at launch */
+        layout_guard_route(plan, folder, &route);
+    }
+    guard(plan, ENTRY_PROTECT, REASON_POLICY, policy->places.system_folder);
+    for (size_t i = 0; i < policy->source_count; i++) {
+        /* The workspace's file is pinned by its hash instead, and the scan protects it. */
+        if (policy->sources[i].layer != LAYER_WORKSPACE)
+            guard(plan, ENTRY_PROTECT, REASON_POLICY, policy->sources[i].path);
+    }
+    for (size_t i = 0; i < policy->tls.ca.count; i++)
+        guard(plan, ENTRY_PROTECT, REASON_POLICY, policy->tls.ca.at[i].text);
+    hide_log(plan, policy->log.file);
+    guard(plan, ENTRY_PROTECT, REASON_PROGRAM, plan->program);
+    guard(plan, ENTRY_PROTECT, REASON_PROGRAM, policy->approval.hook);
+    for (size_t i = 0; i < policy->secret_count; i++)
+        guard_secret(plan, &policy->secrets[i]);
+    guard(plan, ENTRY_HIDE, REASON_SECRET, policy->proxy.key);
+    for (size_t i = 0; i < policy->client_count; i++)
+        guard(plan, ENTRY_HIDE, REASON_SECRET, policy->clients[i].password_file);
+}
+
+static const struct entry credential = {.kind = ENTRY_HIDE, .reason = REASON_CREDENTIAL};
+
+static void hide_link_targets(struct plan *plan, const char *home, const char *name)
+{
+    char path[PATH_MAX];
+    DIR *folder = path_join(path, home, name) ? opendir(path) : NULL;
+    const struct dirent *item;
+
+    if (folder == NULL)
+        return;
+    while ((item = readdir(folder)) != NULL) {
+        AUTO_ROUTE struct route route = {0};
+        char link[PATH_MAX];
+        if (item->d_type == DT_LNK && strcmp(item->d_name, "known_hosts") != 0 &&
+            path_join(link, path, item->d_name) && path_resolve("/", link, &route) &&
+            route.type == S_IFREG)
+            layout_guard_route(plan, credential, &route);
+    }
+    (void)closedir(folder);
+}
+
+static void hide_home_credentials(struct plan *plan, const char *home)
+{
+    for (const char *const *name = known_credentials; *name != NULL; name++)
+        layout_guard(plan, credential, home, *name);
+    for (const char *const *name = known_linked_credentials; *name != NULL; name++)
+        hide_link_targets(plan, home, *name);
+}
+
+/* The table's places under `usual`, where a variable has moved that folder out of home. */
+static void hide_moved_credentials(struct plan *plan, const char *variable, const char *usual)
+{
+    const char *value = getenv(variable);
+    char moved[PATH_MAX];
+
+    if (value == NULL || value[0] != '/' || realpath(value, moved) == NULL ||
+        (path_within(moved, plan->reach.home) &&
+         strcmp(path_after(moved, plan->reach.home), usual) == 0))
+        return;
+    for (const char *const *name = known_credentials; *name != NULL; name++) {
+        if (path_beneath(*name, usual))
+            layout_guard(plan, credential, moved, path_after(*name, usual));
+    }
+}
+
+static void hide_named_credentials(struct plan *plan, const char *variable)
+{
+    const char *value = getenv(variable);
+    struct slice rest = slice_of(value != NULL ? value : "");
+    char path[PATH_MAX];
+
+    while (rest.length > 0) {
+        struct slice word;
+        (void)slice_cut(&rest, ':', &word);
+        if (slice_copy(word, path, sizeof(path)) && !path_within(path, "/dev") &&
+            !path_within(plan->reach.home, path))
+            guard(plan, ENTRY_HIDE, REASON_CREDENTIAL, path);
+    }
+}
+
+static void hide_credentials(struct plan *plan)
+{
+    char second[PATH_MAX];
+
+    hide_home_credentials(plan, plan->reach.home);
+    if (propose_second_home(plan, second))
+        hide_home_credentials(plan, second);
+    hide_moved_credentials(plan, "XDG_CONFIG_HOME", ".config");
+    hide_moved_credentials(plan, "XDG_DATA_HOME", ".local/share");
+    hide_moved_credentials(plan, "CARGO_HOME", ".cargo");
+    for (const char *const *name = known_credential_variables; *name != NULL; name++)
+        hide_named_credentials(plan, *name);
+    for (const char *const *path = known_root_credentials; geteuid() == 0 && *path != NULL; path++)
+        guard_matches(plan, credential, *path);
+    /* Under WSL, the Windows homes hold keys and browser profiles too. */
+    if (access("/mnt/c/Users", F_OK) == 0)
+        guard(plan, ENTRY_HIDE, REASON_CREDENTIAL, "/mnt/c/Users");
+}
+
+static void guard_items(struct plan *plan, enum entry_kind kind, const struct items *items)
+{
+    for (size_t i = 0; i < items->count; i++) {
+        const char *path = items->at[i].text;
+        const struct entry model = {
+            .kind = kind, .reason = REASON_LINE, .origin = items->at[i].origin};
+        if (path[0] != '/')
+            continue;
+        if (strpbrk(path, "*?[") != NULL && access(path, F_OK) != 0)
+            guard_matches(plan, model, path);
+        else
+            layout_guard(plan, model, "/", path);
+    }
+}
+
+bool propose_guards(struct plan *plan, struct fault *fault)
+{
+    if (path_within(plan->reach.home, plan->reach.config) ||
+        path_within(plan->reach.home, plan->reach.state))
+        return fault_set(fault, "postern's config and state folders must not hold the home folder: "
+                                "check XDG_CONFIG_HOME and XDG_STATE_HOME");
+    guard_own_files(plan);
+    if (plan->policy->sandbox.mode != MODE_NETWORK)
+        hide_credentials(plan);
+    guard_items(plan, ENTRY_HIDE, &plan->policy->filesystem.hide);
+    guard_items(plan, ENTRY_PROTECT, &plan->policy->filesystem.protect);
+    return true;
+}

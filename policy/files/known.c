@@ -1,0 +1,239 @@
+#include "policy/files/known.h"
+
+#include <string.h>
+
+#include "policy/text/slice.h"
+
+const char *const known_credentials[] = {
+    /* Keys and passwords */
+    ".ssh", ".gnupg", ".password-store", ".pki", ".local/share/keyrings", ".local/share/kwalletd",
+    ".config/op", ".config/sops", ".config/Bitwarden", ".vault-token", ".netrc", ".authinfo",
+    ".pgpass", ".my.cnf",
+    /* Clouds and clusters */
+    ".aws", ".azure", ".config/gcloud", ".boto", ".s3cfg", ".oci", ".config/doctl",
+    ".config/rclone", ".fly", ".terraform.d", ".terraformrc", ".pulumi/credentials.json", ".kube",
+    ".config/helm", ".docker", ".config/containers/auth.json",
+    /* Forges and registries */
+    ".git-credentials", ".config/git/credentials", ".config/gh", ".config/glab-cli", ".config/hub",
+    ".npmrc", ".yarnrc", ".yarnrc.yml", ".pypirc", ".pip/pip.conf", ".config/pip",
+    ".config/pypoetry/auth.toml", ".local/share/uv/credentials", ".cargo/credentials",
+    ".cargo/credentials.toml", ".m2/settings.xml", ".m2/settings-security.xml",
+    ".gradle/gradle.properties", ".gem/credentials", ".local/share/gem/credentials",
+    ".bundle/config", ".config/composer/auth.json", ".nuget/NuGet", ".condarc",
+    ".cache/huggingface/token", ".cache/huggingface/stored_tokens",
+    /* Browsers and mail */
+    ".mozilla", ".thunderbird", ".config/mozilla", ".config/google-chrome", ".config/chromium",
+    ".config/BraveSoftware", ".config/microsoft-edge", ".config/vivaldi", ".var/app",
+    "snap/firefox", "snap/chromium", ".Xauthority",
+    /* History */
+    ".bash_history", ".zsh_history", ".histfile", ".local/share/fish/fish_history",
+    ".local/share/atuin", ".python_history", ".node_repl_history", ".psql_history",
+    ".mysql_history", ".sqlite_history", ".viminfo",
+    /* Agents' logins */
+    ".claude", ".claude.json", ".codex", ".gemini", ".cursor", ".config/github-copilot",
+    ".local/share/opencode/auth.json", NULL};
+
+const char *const known_linked_credentials[] = {".ssh", ".gnupg", ".aws", ".kube", NULL};
+
+const char *const known_credential_variables[] = {"GNUPGHOME",
+                                                  "KUBECONFIG",
+                                                  "DOCKER_CONFIG",
+                                                  "AWS_SHARED_CREDENTIALS_FILE",
+                                                  "GOOGLE_APPLICATION_CREDENTIALS",
+                                                  "CLOUDSDK_CONFIG",
+                                                  "AZURE_CONFIG_DIR",
+                                                  "GH_CONFIG_DIR",
+                                                  "NETRC",
+                                                  "NPM_CONFIG_USERCONFIG",
+                                                  "PASSWORD_STORE_DIR",
+                                                  "XAUTHORITY",
+                                                  "CLAUDE_CONFIG_DIR",
+                                                  "CODEX_HOME",
+                                                  NULL};
+
+const char *const known_root_credentials[] = {"/etc/shadow",
+                                              "/etc/shadow-",
+                                              "/etc/gshadow",
+                                              "/etc/gshadow-",
+                                              "/etc/ssh/ssh_host_*_key",
+                                              "/etc/ssl/private",
+                                              "/etc/pki/tls/private",
+                                              "/etc/krb5.keytab",
+                                              "/etc/kubernetes",
+                                              "/etc/wireguard",
+                                              "/etc/apt/auth.conf",
+                                              "/etc/apt/auth.conf.d",
+                                              NULL};
+
+/* Shell start-up files are not among them: people export their keys there. */
+const char *const known_dotfiles[] = {".gitconfig",
+                                      ".config/git/config",
+                                      ".config/git/ignore",
+                                      ".config/git/attributes",
+                                      ".gitignore_global",
+                                      ".ssh/known_hosts",
+                                      ".inputrc",
+                                      ".editorconfig",
+                                      ".vimrc",
+                                      ".nanorc",
+                                      ".tmux.conf",
+                                      ".dircolors",
+                                      ".tool-versions",
+                                      ".nvmrc",
+                                      ".python-version",
+                                      ".config/mise/config.toml",
+                                      NULL};
+
+/* Programs and libraries only: no folder here holds a cache that a build writes. */
+const char *const known_toolchains[] = {".nvm",
+                                        ".volta/tools",
+                                        ".local/share/fnm",
+                                        ".nodenv",
+                                        ".pyenv",
+                                        ".local/lib",
+                                        ".local/pipx/venvs",
+                                        ".local/share/pipx/venvs",
+                                        ".local/share/uv/python",
+                                        ".local/share/uv/tools",
+                                        ".rustup",
+                                        ".cargo/bin",
+                                        "go/bin",
+                                        "sdk",
+                                        ".sdkman/candidates",
+                                        ".jdks",
+                                        ".rbenv",
+                                        ".rvm",
+                                        ".asdf",
+                                        ".local/share/mise",
+                                        ".ghcup",
+                                        ".opam",
+                                        ".bun/install/global",
+                                        ".local/share/claude/versions",
+                                        ".nix-profile",
+                                        ".terminfo",
+                                        NULL};
+
+const char *const known_location_variables[] = {"JAVA_HOME",
+                                                "GOROOT",
+                                                "RUSTUP_HOME",
+                                                "NVM_DIR",
+                                                "PYENV_ROOT",
+                                                "RBENV_ROOT",
+                                                "ASDF_DIR",
+                                                "ASDF_DATA_DIR",
+                                                "VIRTUAL_ENV",
+                                                "CONDA_PREFIX",
+                                                "DOTNET_ROOT",
+                                                "ANDROID_HOME",
+                                                "MAVEN_HOME",
+                                                "M2_HOME",
+                                                "GRADLE_HOME",
+                                                "TERMINFO",
+                                                "LOCALE_ARCHIVE",
+                                                "SSL_CERT_FILE",
+                                                "SSL_CERT_DIR",
+                                                "CURL_CA_BUNDLE",
+                                                "GIT_SSL_CAINFO",
+                                                "REQUESTS_CA_BUNDLE",
+                                                "PIP_CERT",
+                                                "NODE_EXTRA_CA_CERTS",
+                                                "npm_config_cafile",
+                                                "CARGO_HTTP_CAINFO",
+                                                "AWS_CA_BUNDLE",
+                                                "DENO_CERT",
+                                                NULL};
+
+const struct known_cache known_caches[] = {
+    {"npm", ".npm/_cacache"},
+    {"npm pnpm", ".local/share/pnpm/store"},
+    {"npm yarn", ".cache/yarn"},
+    {"npm yarn", ".yarn/berry/cache"},
+    {"pypi pip", ".cache/pip"},
+    {"pypi uv", ".cache/uv"},
+    {"cargo", ".cargo/registry"},
+    {"cargo", ".cargo/git"},
+    {"go", "go/pkg/mod"},
+    {"go", "go/pkg/sumdb"},
+    {"go", ".cache/go-build"},
+    {"maven", ".m2/repository"},
+    {"maven gradle", ".gradle/caches"},
+    {"rubygems", ".bundle/cache"},
+    {"huggingface", ".cache/huggingface/hub"},
+    {NULL, NULL},
+};
+
+const char *const known_bundles[] = {"/etc/ssl/certs/ca-certificates.crt",
+                                     "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem",
+                                     "/etc/ssl/cert.pem", NULL};
+
+const char *const known_blocked[] = {
+    "sudo",   "su",     "doas",    "run0",        "pkexec",     "nsenter",
+    "docker", "podman", "nerdctl", "systemd-run", "machinectl", "flatpak-spawn",
+    "at",     "batch",  "crontab", "xdg-open",    NULL};
+
+const char *const known_blocked_on_wsl[] = {"cmd.exe",      "powershell.exe", "pwsh.exe", "wsl.exe",
+                                            "explorer.exe", "wslview",        NULL};
+
+const char *const known_triggers[] = {
+    ".postern.ini",  ".mcp.json",       ".envrc", ".vscode",   ".idea",   ".zed",
+    ".devcontainer", ".claude",         ".codex", ".gemini",   ".cursor", ".opencode",
+    "opencode.json", ".aider.conf.yml", ".exrc",  ".nvim.lua", NULL};
+
+/* By name alone: a marker file would let a sandbox take a folder out of the next scan. */
+const char *const known_unscanned[] = {".git",  "node_modules", "site-packages", "__pycache__",
+                                       ".venv", ".tox",         ".mypy_cache",   NULL};
+
+bool known_has(const char *const *table, const char *text)
+{
+    for (; *table != NULL; table++) {
+        if (**table == *text && strcmp(*table, text) == 0)
+            return true;
+    }
+    return false;
+}
+
+static bool is_template(const char *name)
+{
+    static const char *const words[] = {"example", "examples", "sample",   "template", "tmpl",
+                                        "tpl",     "dist",     "defaults", "schema"};
+    struct slice rest = slice_of(name);
+
+    while (rest.length > 0) {
+        struct slice word;
+        (void)slice_cut(&rest, '.', &word);
+        for (size_t i = 0; i < COUNT_OF(words); i++) {
+            if (slice_is_nocase(word, words[i]))
+                return true;
+        }
+    }
+    return false;
+}
+
+bool known_is_credential_name(const char *name)
+{
+    static const char *const whole[] = {
+        ".env",       "id_rsa",        "id_dsa",           "id_ecdsa", "id_ecdsa_sk",
+        "id_ed25519", "id_ed25519_sk", ".git-credentials", ".netrc",   NULL};
+    const struct slice text = slice_of(name);
+
+    if (known_has(whole, name))
+        return true;
+    if (slice_starts(text, ".env."))
+        return !is_template(name);
+
+    const char *service = slice_ends(text, ".json") ? strcasestr(name, "service") : NULL;
+    return service != NULL && strcasestr(service, "account") != NULL;
+}
+
+bool known_is_key_name(const char *name)
+{
+    static const char *const starts[] = {"id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"};
+    const char *ending = strrchr(name, '.');
+
+    for (size_t i = 0; name[0] == 'i' && i < COUNT_OF(starts); i++) {
+        if (slice_starts(slice_of(name), starts[i]))
+            return true;
+    }
+    return ending != NULL && (strcasecmp(ending, ".pem") == 0 || strcasecmp(ending, ".key") == 0 ||
+                              strcasecmp(ending, ".ppk") == 0);
+}

@@ -1,0 +1,40 @@
+/* Tables of well-known places and names. Each ends with NULL; paths start at home unless absolute.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+/* A cache that `trust_caches` can share, under any of its space-separated names. */
+struct known_cache {
+    const char *names;
+    const char *path;
+};
+
+extern const char *const known_credentials[];
+/* Folders of credentials whose files dotfile managers replace with links to elsewhere. */
+extern const char *const known_linked_credentials[];
+/* Variables that move a credential to the path, or the colon-separated paths, that they hold. */
+extern const char *const known_credential_variables[];
+/* What a root caller could read as its owner, with no capability. These are patterns. */
+extern const char *const known_root_credentials[];
+
+extern const char *const known_dotfiles[];
+extern const char *const known_toolchains[];
+/* Variables that name a toolchain's folder or CA roots. They pass, and what they name is shown. */
+extern const char *const known_location_variables[];
+extern const struct known_cache known_caches[];
+/* Where systems keep their bundle of CA roots. */
+extern const char *const known_bundles[];
+
+extern const char *const known_blocked[];
+extern const char *const known_blocked_on_wsl[];
+
+/* Names in a workspace that make other tools run code, and folders that the scan stays out of. */
+extern const char *const known_triggers[];
+extern const char *const known_unscanned[];
+
+bool known_has(const char *const *table, const char *text);
+
+/* Whether a file of this name in a workspace is a credential, or is one if it holds a key. */
+bool known_is_credential_name(const char *name);
+bool known_is_key_name(const char *name);

@@ -1,0 +1,166 @@
+#include "policy/files/path.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    LINKS_MAX = 40
+};
+
+static bool append_name(char path[PATH_MAX], struct slice name)
+{
+    size_t length = strlen(path);
+
+    if (length + 1 + name.length >= PATH_MAX) {
+        errno = ENAMETOOLONG;
+        return false;
+    }
+    if (length > 0 && path[length - 1] != '/')
+        path[length++] = '/';
+    return slice_copy(name, path + length, PATH_MAX - length);
+}
+
+/* Steps back from the link at `route->real`, and puts its target before what is left to follow. */
+static bool expand_link(struct route *route, char pending[PATH_MAX], struct slice *rest)
+{
+    char target[PATH_MAX];
+    const ssize_t length = readlink(route->real, target, sizeof(target) - 1);
+
+    if (length <= 0)
+        return false;
+    target[length] = '\0';
+    list_add(&route->links, slice_of(route->real));
+    if (route->links.failed || route->links.count > LINKS_MAX) {
+        errno = route->links.failed ? ENOMEM : ELOOP;
+        return false;
+    }
+    if (target[0] == '/')
+        route->real[1] = '\0';
+    else
+        (void)path_up(route->real);
+    route->type = S_IFDIR;
+    if (!append_name(target, *rest))
+        return false;
+    (void)slice_copy(slice_of(target), pending, PATH_MAX);
+    *rest = slice_of(pending);
+    return true;
+}
+
+bool path_resolve(const char *base, const char *path, struct route *route)
+{
+    char pending[PATH_MAX];
+    struct slice rest = slice_of(path);
+    struct stat status;
+
+    route->type = S_IFDIR;
+    if (!slice_copy(slice_of(path[0] == '/' ? "/" : base), route->real, PATH_MAX)) {
+        errno = ENAMETOOLONG;
+        return false;
+    }
+    while (rest.length > 0) {
+        struct slice name;
+        (void)slice_cut(&rest, '/', &name);
+        if (name.length == 0 || slice_is(name, "."))
+            continue;
+        if (slice_is(name, ".."))
+            (void)path_up(route->real);
+        else if (!append_name(route->real, name))
+            return false;
+        route->type = lstat(route->real, &status) == 0 ? status.st_mode & S_IFMT : 0;
+        if (route->type != S_IFLNK)
+            continue;
+        if (route->may_follow != NULL && !route->may_follow(route->context, route->real))
+            return true;
+        if (!expand_link(route, pending, &rest))
+            return false;
+    }
+    return true;
+}
+
+void path_route_free(struct route *route)
+{
+    const int saved = errno;
+
+    list_free(&route->links);
+    errno = saved;
+}
+
+bool path_within(const char *path, const char *folder)
+{
+    const size_t length = strlen(folder);
+
+    return strncmp(path, folder, length) == 0 &&
+           (path[length] == '\0' || path[length] == '/' || strcmp(folder, "/") == 0);
+}
+
+bool path_beneath(const char *path, const char *folder)
+{
+    return path_within(path, folder) && strcmp(path, folder) != 0;
+}
+
+const char *path_after(const char *path, const char *folder)
+{
+    const char *rest = path + strlen(folder);
+
+    return *rest == '/' ? rest + 1 : rest;
+}
+
+const char *path_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+
+    return slash == NULL ? path : slash + 1;
+}
+
+bool path_join(char out[PATH_MAX], const char *folder, const char *name)
+{
+    errno = ENAMETOOLONG;
+    return slice_copy(slice_of(folder), out, PATH_MAX) && append_name(out, slice_of(name));
+}
+
+bool path_up(char *path)
+{
+    char *slash = strrchr(path, '/');
+
+    if (slash == NULL || path[1] == '\0')
+        return false;
+    slash[slash == path ? 1 : 0] = '\0';
+    return true;
+}
+
+static int rank(char byte)
+{
+    if (byte == '\0')
+        return 0;
+    return byte == '/' ? 1 : (unsigned char)byte + 1;
+}
+
+int path_compare(const char *left, const char *right)
+{
+    while (*left == *right && *left != '\0') {
+        left++;
+        right++;
+    }
+    return rank(*left) - rank(*right);
+}
+
+void path_show(struct buffer *text, const char *path, const char *home)
+{
+    if (strcmp(home, "/") != 0 && path_within(path, home)) {
+        buffer_add_byte(text, '~');
+        path += strlen(home);
+    }
+    buffer_add_visible(text, slice_of(path));
+}
+
+/* FNV-1a, taking in the terminator so that ("ab", "c") and ("a", "bc") differ. */
+uint64_t path_hash(uint64_t hash, const char *text)
+{
+    hash ^= UINT64_C(0xcbf29ce484222325);
+    do
+        hash = (hash ^ (unsigned char)*text) * UINT64_C(0x100000001b3);
+    while (*text++ != '\0');
+    return hash;
+}

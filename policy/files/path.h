@@ -1,0 +1,49 @@
+/* Absolute paths: how they nest, where their links lead, and how they are shown. */
+#pragma once
+
+#include <limits.h>
+#include <sys/types.h>
+
+#include "policy/text/buffer.h"
+#include "policy/text/list.h"
+
+#define AUTO_ROUTE __attribute__((cleanup(path_route_free)))
+
+/* Where a path leads. Zero it, or set only the two members that filter links. */
+struct route {
+    char real[PATH_MAX]; /* has no link, "." or ".." in it */
+    mode_t type;         /* the S_IFMT bits of what is there, or 0 if nothing is */
+    struct list links;   /* the real path of each link that was followed */
+    bool (*may_follow)(const void *context, const char *link);
+    const void *context;
+};
+
+/*
+ * Follows `path` from `base`, which is real and is not used if `path` is absolute. What cannot be
+ * looked at counts as missing. False with errno set for a loop or a path that is too long.
+ */
+bool path_resolve(const char *base, const char *path, struct route *route);
+void path_route_free(struct route *route);
+
+/* Whether `path` is `folder` or lies beneath it; and the latter alone. */
+bool path_within(const char *path, const char *folder);
+bool path_beneath(const char *path, const char *folder);
+
+/* What follows `folder` and its slash in a path that is within it. */
+const char *path_after(const char *path, const char *folder);
+const char *path_name(const char *path);
+
+/* False with errno set if the result does not fit. */
+bool path_join(char out[PATH_MAX], const char *folder, const char *name);
+
+/* Cuts off the last name. False, with nothing cut, for "/". */
+bool path_up(char *path);
+
+/* As strcmp, in an order that puts what a folder holds right after that folder. */
+int path_compare(const char *left, const char *right);
+
+/* Appends a path with ~ for `home`, safe for a terminal. */
+void path_show(struct buffer *text, const char *path, const char *home);
+
+/* Folds text into a hash that starts as 0. Not proof against chosen collisions. */
+uint64_t path_hash(uint64_t hash, const char *text);

@@ -1,0 +1,22 @@
+/* The sources of a plan's entries. Each adds what it wants, and layout_settle decides. */
+#pragma once
+
+#include "policy/files/layout.h"
+
+/* grants.c: the system, the private folders, the workspace, and what lines and defaults show. */
+bool propose_grants(struct plan *plan, struct fault *fault);
+
+/* guards.c: postern's own files, well-known credentials, and `hide` and `protect` paths. */
+bool propose_guards(struct plan *plan, struct fault *fault);
+
+/* workspace.c: what the scan finds, and `hide` and `protect` patterns. */
+bool propose_workspace(struct plan *plan, struct fault *fault);
+
+/* git.c: the repository behind the .git at `path`, whose folder is real. */
+void propose_repository(struct plan *plan, const char *path);
+
+/* blocked.c: programs whose job is to act outside. */
+void propose_blocked(struct plan *plan);
+
+/* The home that the password file names, if that is the user's own and is not $HOME. */
+bool propose_second_home(const struct plan *plan, char home[PATH_MAX]);

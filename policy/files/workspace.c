@@ -1,0 +1,235 @@
+#include "policy/files/workspace.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "policy/config/storage.h"
+#include "policy/files/pattern.h"
+#include "policy/files/propose.h"
+
+enum {
+    KEY_FILE_READ_MAX = 1 << 20,
+    /* Raise it when the names in known.c change, so that earlier scans are forgotten. */
+    NAMES_EDITION = 1,
+};
+
+struct search {
+    const struct policy *policy;
+    struct plan *plan;          /* at launch */
+    const struct list *earlier; /* afterwards, with `names` */
+    struct list *names;
+};
+
+static bool has_defaults(const struct policy *policy)
+{
+    return policy->sandbox.mode != MODE_NETWORK;
+}
+
+static bool is_trigger(const struct policy *policy, const char *name)
+{
+    if (!has_defaults(policy))
+        return strcmp(name, ".postern.ini") == 0;
+    return known_has(known_triggers, name) || strcmp(name, ".git") == 0;
+}
+
+static bool may_end_in(const struct items *patterns, const char *name)
+{
+    for (size_t i = 0; i < patterns->count; i++) {
+        if (patterns->at[i].text[0] != '/' && pattern_may_end_in(patterns->at[i].text, name))
+            return true;
+    }
+    return false;
+}
+
+static bool wants(void *context, const char *name)
+{
+    const struct policy *policy = ((const struct search *)context)->policy;
+
+    return known_has(known_triggers, name) || strcmp(name, ".git") == 0 ||
+           known_is_credential_name(name) || known_is_key_name(name) ||
+           may_end_in(&policy->filesystem.hide, name) ||
+           may_end_in(&policy->filesystem.protect, name);
+}
+
+/* PKCS #1, PKCS #8 and SEC 1 all open with a sequence whose first member is the version 0 or 1. */
+static bool is_der_key(struct slice bytes)
+{
+    const unsigned char *at = (const unsigned char *)bytes.at;
+
+    if (bytes.length < 8 || at[0] != 0x30 || at[1] > 0x82)
+        return false;
+    at += at[1] > 0x80 ? 2 + (at[1] & 3) : 2;
+    return at[0] == 2 && at[1] == 1 && at[2] <= 1;
+}
+
+/* A file that cannot be read counts as one: its owner may only have taken the permission away. */
+static bool holds_private_key(const char *path)
+{
+    static const char *const marks[] = {"PRIVATE KEY-----", "PRIVATE KEY BLOCK-----",
+                                        "PuTTY-User-Key-File", "AGE-SECRET-KEY-"};
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY | O_NOFOLLOW);
+    AUTO_BUFFER struct buffer content = {0};
+
+    if (fd < 0 || (!storage_read_fd(fd, KEY_FILE_READ_MAX, &content) && errno != EFBIG))
+        return true;
+    for (size_t i = 0; i < COUNT_OF(marks); i++) {
+        if (memmem(buffer_text(&content), content.length, marks[i], strlen(marks[i])) != NULL)
+            return true;
+    }
+    return is_der_key(buffer_slice(&content));
+}
+
+static void hide_if_credential(struct plan *plan, const char *relative)
+{
+    const char *name = path_name(relative);
+    const bool by_name = known_is_credential_name(name);
+    AUTO_ROUTE struct route route = {0};
+
+    if ((by_name || known_is_key_name(name)) &&
+        path_resolve(plan->policy->places.workspace, relative, &route) &&
+        (route.type == S_IFREG || route.type == S_IFIFO) &&
+        (by_name || (route.type == S_IFREG && holds_private_key(route.real))))
+        layout_guard_route(plan, (struct entry){.kind = ENTRY_HIDE, .reason = REASON_FOUND},
+                           &route);
+}
+
+static bool item_matches(const struct item *item, const char *relative, enum scan_type type)
+{
+    return item->text[0] != '/' && pattern_matches(item->text, relative, type != SCAN_FILE);
+}
+
+static void guard_if_matched(struct plan *plan, enum entry_kind kind, const struct items *patterns,
+                             const char *relative, enum scan_type type)
+{
+    for (size_t i = 0; i < patterns->count; i++) {
+        const struct entry model = {
+            .kind = kind, .reason = REASON_LINE, .origin = patterns->at[i].origin};
+        if (item_matches(&patterns->at[i], relative, type))
+            layout_guard(plan, model, plan->policy->places.workspace, relative);
+    }
+}
+
+static bool is_reported(const struct policy *policy, const char *relative, enum scan_type type)
+{
+    for (size_t i = 0; i < policy->filesystem.protect.count; i++) {
+        if (item_matches(&policy->filesystem.protect.at[i], relative, type))
+            return true;
+    }
+    return is_trigger(policy, path_name(relative));
+}
+
+static void guard_found(void *context, const char *relative, enum scan_type type)
+{
+    struct plan *plan = ((struct search *)context)->plan;
+    const struct policy *policy = plan->policy;
+    const char *workspace = policy->places.workspace;
+    char path[PATH_MAX];
+
+    if (type == SCAN_LOCKED) {
+        layout_guard(plan, (struct entry){.kind = ENTRY_HIDE, .reason = REASON_LOCKED}, workspace,
+                     relative);
+        return;
+    }
+    guard_if_matched(plan, ENTRY_HIDE, &policy->filesystem.hide, relative, type);
+    guard_if_matched(plan, ENTRY_PROTECT, &policy->filesystem.protect, relative, type);
+    if (is_reported(policy, relative, type))
+        list_add(&plan->triggers, slice_of(relative));
+    if (has_defaults(policy))
+        hide_if_credential(plan, relative);
+    if (!is_trigger(policy, path_name(relative)))
+        return;
+    if (strcmp(path_name(relative), ".git") != 0)
+        layout_guard(plan, (struct entry){.kind = ENTRY_PROTECT, .reason = REASON_TRIGGER},
+                     workspace, relative);
+    else if (path_join(path, workspace, relative))
+        propose_repository(plan, path);
+}
+
+/* A plain name also stands for that path, so that it is covered if the host makes it later. */
+static uint64_t guard_plain_names(struct plan *plan, enum entry_kind kind,
+                                  const struct items *patterns, uint64_t stamp)
+{
+    for (size_t i = 0; i < patterns->count; i++) {
+        const struct item *item = &patterns->at[i];
+        const struct entry model = {.kind = kind, .reason = REASON_LINE, .origin = item->origin};
+        if (item->text[0] == '/')
+            continue;
+        if (strpbrk(item->text, "*?[") == NULL)
+            layout_guard(plan, model, plan->policy->places.workspace, item->text);
+        stamp = path_hash(stamp, item->text);
+    }
+    return stamp;
+}
+
+static bool announce_incomplete(struct plan *plan, struct fault *fault)
+{
+    static const char advice[] = "name a smaller one with --workspace";
+
+    if (plan->policy->sandbox.mode == MODE_STRICT)
+        return fault_set(fault,
+                         "strict mode needs the whole workspace searched for credentials, but it "
+                         "has over %d folders or one that cannot be read: %s",
+                         SCAN_FOLDERS_MAX, advice);
+    list_printf(&plan->warnings,
+                "the workspace has over %d folders or one that cannot be read, so files deep in it "
+                "may not be hidden or protected: %s",
+                SCAN_FOLDERS_MAX, advice);
+    return true;
+}
+
+bool propose_workspace(struct plan *plan, struct fault *fault)
+{
+    const struct policy *policy = plan->policy;
+    struct search search = {.policy = policy, .plan = plan};
+    struct scan *scan = &plan->scan;
+    char file[PATH_MAX];
+
+    if (policy->places.workspace == NULL)
+        return true;
+    *scan = (struct scan){.root = policy->places.workspace,
+                          .stamp = path_hash(NAMES_EDITION, PACKAGE_STRING),
+                          .context = &search,
+                          .wants = wants,
+                          .found = guard_found,
+                          .most_folders = SCAN_FOLDERS_MAX};
+    scan->stamp = guard_plain_names(plan, ENTRY_HIDE, &policy->filesystem.hide, scan->stamp);
+    scan->stamp = guard_plain_names(plan, ENTRY_PROTECT, &policy->filesystem.protect, scan->stamp);
+    if (!path_join(file, plan->folder, LAYOUT_SCAN_FILE) ||
+        !storage_read(file, SCAN_MEMORY_MAX, &scan->memory, fault))
+        buffer_free(&scan->memory);
+
+    const bool ran = scan_run(scan);
+    scan->context = NULL;
+    if (!ran)
+        return fault_errno(fault, "cannot search the workspace %s", scan->root);
+    return scan->complete || announce_incomplete(plan, fault);
+}
+
+static void note_if_new(void *context, const char *relative, enum scan_type type)
+{
+    const struct search *search = context;
+
+    if (type != SCAN_LOCKED && search->names->count < LAYOUT_ENTRIES_MAX &&
+        is_reported(search->policy, relative, type) && !list_has(search->earlier, relative))
+        list_add(search->names, slice_of(relative));
+}
+
+bool workspace_list_new(const struct plan *plan, struct list *names)
+{
+    struct search search = {.policy = plan->policy, .earlier = &plan->triggers, .names = names};
+    struct scan scan = plan->scan;
+
+    if (scan.root == NULL)
+        return true;
+    scan.context = &search;
+    scan.found = note_if_new;
+    scan.memory = (struct buffer){0};
+    buffer_add(&scan.memory, buffer_slice(&plan->scan.memory));
+
+    const bool ran = scan_run(&scan);
+    buffer_free(&scan.memory);
+    return ran;
+}
