@@ -74,9 +74,19 @@ static void on_command_exit(void *context, int status, const char *why)
     (void)event_base_loopbreak(run->supervisor.base);
 }
 
-static void on_reload(void *context, const struct policy *policy)
+/* A file that the command could write must not change the policy that confines it. */
+static void freeze_sources(const struct run *run, struct policy *policy)
 {
-    sandbox_reload(((struct run *)context)->sandbox, policy->network.rules);
+    for (size_t i = 0; i < policy->source_count; i++)
+        policy->sources[i].frozen |= plan_could_write(run->plan, policy->sources[i].path);
+}
+
+static void on_reload(void *context, struct policy *policy)
+{
+    const struct run *run = context;
+
+    freeze_sources(run, policy);
+    sandbox_reload(run->sandbox, policy->network.rules);
 }
 
 static void on_proxy_exit(void *context, const char *problem)
@@ -110,8 +120,7 @@ static bool load_policy(struct run *run, const struct arguments *arguments, stru
     run->plan = policy != NULL ? plan_build(policy, fault) : NULL;
     if (run->plan == NULL)
         return false;
-    for (size_t i = 0; i < policy->source_count; i++)
-        policy->sources[i].frozen = plan_could_write(run->plan, policy->sources[i].path);
+    freeze_sources(run, policy);
     return true;
 }
 

@@ -7,7 +7,7 @@
 
 struct supervisor_events {
     void *context;
-    void (*on_reload)(void *context, const struct policy *policy); /* may be NULL */
+    void (*on_reload)(void *context, struct policy *policy); /* may be NULL */
     void (*on_proxy_exit)(void *context, const char *problem);
 };
 
