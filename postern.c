@@ -7,9 +7,10 @@
 #include "policy/text/spelling.h"
 
 /* Each is defined in the cmd_NAME.c of its folder. */
+extern const struct command cmd_proxy, cmd_env, cmd_log, cmd_review, cmd_check, cmd_escalate;
 
 static const struct command *const commands[] = {
-    NULL,
+    &cmd_proxy, &cmd_env, &cmd_log, &cmd_review, &cmd_check, &cmd_escalate, NULL,
 };
 
 static void print_overview(FILE *out)
