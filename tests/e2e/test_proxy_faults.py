@@ -7,7 +7,6 @@ import signal
 import socket
 import threading
 import time
-from pathlib import Path
 
 import pytest
 
@@ -233,8 +232,8 @@ def test_the_proxy_is_confined(postern):
     pid = proxy_pid(proxy)
     assert [status_field(pid, name) for name in ("Seccomp", "NoNewPrivs")] == ["2", "1"]
     assert int(status_field(pid, "CapEff"), 16) == 0 and os.getsid(pid) == pid
-    with pytest.raises(PermissionError):
-        Path(f"/proc/{pid}/environ").read_bytes()
+    postern.outside("cat", f"/proc/{postern.spawn('sleep', '60').pid}/environ").ok()
+    assert "Permission denied" in postern.outside("cat", f"/proc/{pid}/environ").stderr
 
 
 def test_a_soak_of_mixed_connections_ends_flat(postern, host):
