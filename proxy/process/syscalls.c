@@ -1,19 +1,24 @@
 #include "proxy/process/syscalls.h"
 
+#include <endian.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/filter.h>
 #include <linux/netlink.h>
+#include <linux/seccomp.h>
 #include <sched.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 
 #include "policy/text/slice.h"
 
-/* An int argument is compared under this mask: the kernel ignores its high half. */
-#define WHOLE_INT 0xffffffffU
+#define WHOLE UINT32_MAX
+#define FCNTL (sizeof(void *) == 4 ? SCMP_SYS(fcntl64) : SCMP_SYS(fcntl))
 #define OPEN_CHANGES (O_ACCMODE | O_CREAT | O_TRUNC)
 
+/* A call that this architecture lacks has a negative number, and is left out. */
 /* clang-format off */
 static const int unconditional[] = {
     /* Carrying bytes. */
@@ -35,7 +40,7 @@ static const int unconditional[] = {
 #if __SIZEOF_POINTER__ == 4
     SCMP_SYS(mmap2), SCMP_SYS(_llseek), SCMP_SYS(fstat64), SCMP_SYS(stat64), SCMP_SYS(fstatat64),
     SCMP_SYS(send), SCMP_SYS(recv), SCMP_SYS(futex_time64), SCMP_SYS(clock_gettime64),
-    SCMP_SYS(ppoll_time64),
+    SCMP_SYS(ppoll_time64), SCMP_SYS(socketcall),
 #endif
 #ifdef POSTERN_SANITIZED
     SCMP_SYS(sigaltstack), SCMP_SYS(sched_yield), SCMP_SYS(sched_getaffinity), SCMP_SYS(readlink),
@@ -45,66 +50,118 @@ static const int unconditional[] = {
 };
 /* clang-format on */
 
-/* Allowed when the argument, under the mask, has the value. */
-static const struct condition {
-    int call;
-    unsigned argument;
-    uint32_t mask, value;
-} conditional[] = {
-    {SCMP_SYS(openat), 2, OPEN_CHANGES, O_RDONLY},
-    {SCMP_SYS(open), 1, OPEN_CHANGES, O_RDONLY},
-    {SCMP_SYS(clone), 0, CLONE_THREAD, CLONE_THREAD},
-    {SCMP_SYS(socket), 0, WHOLE_INT, AF_INET},
-    {SCMP_SYS(socket), 0, WHOLE_INT, AF_INET6},
-    {SCMP_SYS(ioctl), 1, WHOLE_INT, FIONREAD},
-    /* Not F_SETOWN, which would aim signals at another process. */
-    {SCMP_SYS(fcntl), 1, WHOLE_INT & ~3U, F_DUPFD}, /* up to F_GETFL */
-    {SCMP_SYS(fcntl), 1, WHOLE_INT, F_SETFL},
-    {SCMP_SYS(fcntl), 1, WHOLE_INT, F_SETPIPE_SZ},
-    {SCMP_SYS(fcntl), 1, WHOLE_INT, F_GETPIPE_SZ},
+/* Holds when an int argument, under the mask, has the value. */
+struct test {
+    uint32_t argument, mask, value;
 };
 
-static struct scmp_arg_cmp masked(unsigned argument, uint32_t mask, uint32_t value)
+static const struct condition {
+    int call;
+    struct test tests[2]; /* one that is zero always holds */
+} conditional[] = {
+    {SCMP_SYS(socket), {{0, WHOLE, AF_INET}}},
+    {SCMP_SYS(socket), {{0, WHOLE, AF_INET6}}},
+    {SCMP_SYS(socket), {{0, WHOLE, AF_NETLINK}, {2, WHOLE, NETLINK_ROUTE}}},
+    {SCMP_SYS(openat), {{2, OPEN_CHANGES, O_RDONLY}}},
+    {SCMP_SYS(open), {{1, OPEN_CHANGES, O_RDONLY}}},
+    {SCMP_SYS(clone), {{0, CLONE_THREAD, CLONE_THREAD}}},
+    {SCMP_SYS(ioctl), {{1, WHOLE, FIONREAD}}},
+    /* Not F_SETOWN, which would aim signals at another process. */
+    {FCNTL, {{1, ~3U, F_DUPFD}}}, /* up to F_GETFL */
+    {FCNTL, {{1, WHOLE, F_SETFL}}},
+    {FCNTL, {{1, WHOLE, F_SETPIPE_SZ}}},
+    {FCNTL, {{1, WHOLE, F_GETPIPE_SZ}}},
+};
+
+static const struct condition unix_sockets = {SCMP_SYS(socket), {{0, WHOLE, AF_UNIX}}};
+
+enum {
+    CONDITION_LENGTH_MAX = 9,
+    FRAME_LENGTH = 6,
+};
+
+/*
+ * Written out here because libseccomp takes half a millisecond to compile these tables, which
+ * every launch would pay.
+ */
+struct program {
+    struct sock_filter at[FRAME_LENGTH + COUNT_OF(unconditional) +
+                          (COUNT_OF(conditional) + 1) * CONDITION_LENGTH_MAX];
+    unsigned short length;
+};
+
+static void emit(struct program *program, uint16_t code, uint32_t operand)
 {
-    return (struct scmp_arg_cmp){argument, SCMP_CMP_MASKED_EQ, mask, value};
+    program->at[program->length++] = (struct sock_filter){.code = code, .k = operand};
 }
 
-/* The next two return 0 or a negative errno. */
-
-static int allow_if(scmp_filter_ctx filter, struct condition rule)
+static void load(struct program *program, size_t offset)
 {
-    const struct scmp_arg_cmp test = masked(rule.argument, rule.mask, rule.value);
-    int result = seccomp_rule_add_array(filter, SCMP_ACT_ALLOW, rule.call, 1, &test);
-
-    if (result == 0 && rule.call == SCMP_SYS(fcntl) && sizeof(void *) == 4)
-        result = seccomp_rule_add_array(filter, SCMP_ACT_ALLOW, SCMP_SYS(fcntl64), 1, &test);
-    return result;
+    emit(program, BPF_LD | BPF_W | BPF_ABS, (uint32_t)offset);
 }
 
-static int add_rules(scmp_filter_ctx filter, bool with_unix_sockets)
+static void compare(struct program *program, uint32_t value)
 {
-    const struct scmp_arg_cmp routing[] = {masked(0, WHOLE_INT, AF_NETLINK),
-                                           masked(2, WHOLE_INT, NETLINK_ROUTE)};
-    int result = seccomp_rule_add_array(filter, SCMP_ACT_ALLOW, SCMP_SYS(socket), 2, routing);
+    emit(program, BPF_JMP | BPF_JEQ | BPF_K, value);
+}
 
-    for (size_t i = 0; result == 0 && i < COUNT_OF(unconditional); i++)
-        result = seccomp_rule_add_array(filter, SCMP_ACT_ALLOW, unconditional[i], 0, NULL);
-    for (size_t i = 0; result == 0 && i < COUNT_OF(conditional); i++)
-        result = allow_if(filter, conditional[i]);
-    if (result == 0 && with_unix_sockets)
-        result = allow_if(filter, (struct condition){SCMP_SYS(socket), 0, WHOLE_INT, AF_UNIX});
-    return result;
+/* Aims the comparisons in a range at the next instruction, for one of their two results. */
+static void land(struct program *program, size_t first, size_t end, bool when_equal)
+{
+    for (size_t i = first; i < end; i++) {
+        struct sock_filter *step = &program->at[i];
+        if (BPF_CLASS(step->code) == BPF_JMP)
+            *(when_equal ? &step->jt : &step->jf) = (uint8_t)(program->length - i - 1);
+    }
+}
+
+static void add_condition(struct program *program, const struct condition *condition)
+{
+    const size_t low_half = BYTE_ORDER == LITTLE_ENDIAN ? 0 : sizeof(uint32_t);
+    const size_t first = program->length;
+
+    if (condition->call < 0)
+        return;
+    load(program, offsetof(struct seccomp_data, nr));
+    compare(program, (uint32_t)condition->call);
+    for (size_t i = 0; i < COUNT_OF(condition->tests) && condition->tests[i].mask != 0; i++) {
+        const struct test *test = &condition->tests[i];
+        load(program,
+             offsetof(struct seccomp_data, args) + test->argument * sizeof(uint64_t) + low_half);
+        emit(program, BPF_ALU | BPF_AND | BPF_K, test->mask);
+        compare(program, test->value);
+    }
+    emit(program, BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+    land(program, first, program->length, false);
 }
 
 bool syscalls_restrict(bool with_unix_sockets)
 {
-    /* ENOSYS, so that the C library falls back from a newer call, such as clone3, to one above. */
-    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
-    int result = filter != NULL ? add_rules(filter, with_unix_sockets) : -ENOMEM;
+    struct program program = {0};
+    _Static_assert(COUNT_OF(program.at) <= UINT8_MAX, "a jump could not reach the end");
 
-    if (result == 0)
-        result = seccomp_load(filter);
-    seccomp_release(filter);
-    errno = -result;
-    return result == 0;
+    load(&program, offsetof(struct seccomp_data, arch));
+    compare(&program, seccomp_arch_native());
+    emit(&program, BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS);
+    land(&program, 0, program.length, true);
+
+    const size_t first = program.length;
+    load(&program, offsetof(struct seccomp_data, nr));
+    for (size_t i = 0; i < COUNT_OF(unconditional); i++)
+        if (unconditional[i] >= 0)
+            compare(&program, (uint32_t)unconditional[i]);
+
+    /* Those comparisons jump past the conditions, to the very last instruction. */
+    const size_t after = program.length;
+    for (size_t i = 0; i < COUNT_OF(conditional); i++)
+        add_condition(&program, &conditional[i]);
+    if (with_unix_sockets)
+        add_condition(&program, &unix_sockets);
+    /* ENOSYS, so that the C library falls back from a newer call, such as clone3, to an older. */
+    emit(&program, BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS);
+    land(&program, first, after, true);
+    emit(&program, BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+
+    const struct sock_fprog filter = {program.length, program.at};
+    return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0;
 }
