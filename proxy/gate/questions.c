@@ -100,10 +100,12 @@ bool questions_ask(struct questions *questions, const struct target *target, con
 
     if (client == NULL)
         client = "";
-    LIST_FOREACH(question, &questions->open, link)
-    if (question->target.port == target->port && strcmp(question->target.host, target->host) == 0 &&
-        strcmp(question->client, client) == 0)
-        break;
+    for (question = LIST_FIRST(&questions->open); question != NULL;
+         question = LIST_NEXT(question, link))
+        if (question->target.port == target->port &&
+            strcmp(question->target.host, target->host) == 0 &&
+            strcmp(question->client, client) == 0)
+            break;
     if (question == NULL && questions->counters->questions_waiting < QUESTIONS_MAX)
         question = pose(questions, target, client, timeout_ms);
     if (question == NULL)
@@ -128,9 +130,10 @@ void questions_answer(struct questions *questions, uint32_t id, bool allow, cons
 {
     struct question *question = NULL;
 
-    LIST_FOREACH(question, &questions->open, link)
-    if (question->id == id)
-        break;
+    for (question = LIST_FIRST(&questions->open); question != NULL;
+         question = LIST_NEXT(question, link))
+        if (question->id == id)
+            break;
     if (question != NULL)
         settle(question, allow ? QUESTION_ALLOWED : QUESTION_REFUSED, why_not);
 }

@@ -20,13 +20,16 @@ enum {
 /* Its thread has `name` and `answer` to itself until it sets `done`. */
 struct query {
     struct resolver *resolver;
-    LIST_ENTRY(query) link;
+    TAILQ_ENTRY(query) link;
     LIST_HEAD(, lookup) waiters;
     bool done; /* under the lock */
     int64_t expires_ms;
     struct answer answer;
     char name[HOST_MAX + 1];
+    const char *zone; /* the end of `name` */
 };
+
+TAILQ_HEAD(queries, query);
 
 struct resolver {
     struct event_base *base;
@@ -34,8 +37,8 @@ struct resolver {
     int doorbell;
     pthread_mutex_t lock;
     size_t users; /* under the lock: the owner and each thread. The last one frees. */
-    LIST_HEAD(, query) running;
-    size_t running_count;
+    struct queries running, queued;
+    size_t queued_count;
     struct query *cache[CACHE_SLOTS];
 };
 
@@ -50,6 +53,8 @@ struct resolver *resolver_new(struct event_base *base)
     resolver->base = base;
     resolver->doorbell = -1;
     resolver->users = 1;
+    TAILQ_INIT(&resolver->running);
+    TAILQ_INIT(&resolver->queued);
     return resolver;
 }
 
@@ -61,8 +66,10 @@ static void leave(struct resolver *resolver)
     (void)pthread_mutex_unlock(&resolver->lock);
     if (!is_last)
         return;
-    for (struct query *query = LIST_FIRST(&resolver->running), *next; query != NULL; query = next) {
-        next = LIST_NEXT(query, link);
+    TAILQ_CONCAT(&resolver->running, &resolver->queued, link);
+    for (struct query *query = TAILQ_FIRST(&resolver->running), *next; query != NULL;
+         query = next) {
+        next = TAILQ_NEXT(query, link);
         free(query);
     }
     for (size_t i = 0; i < CACHE_SLOTS; i++)
@@ -113,6 +120,12 @@ static void look_up(const char *name, struct answer *answer)
     freeaddrinfo(found);
 }
 
+static void mark_done(struct query *query)
+{
+    query->done = true;
+    (void)eventfd_write(query->resolver->doorbell, 1);
+}
+
 static void *run_query(void *context)
 {
     struct query *query = context;
@@ -120,8 +133,7 @@ static void *run_query(void *context)
 
     look_up(query->name, &query->answer);
     (void)pthread_mutex_lock(&resolver->lock);
-    query->done = true;
-    (void)eventfd_write(resolver->doorbell, 1);
+    mark_done(query);
     leave(resolver);
     return NULL;
 }
@@ -133,59 +145,6 @@ static struct query **cache_slot(struct resolver *resolver, const char *name)
     for (; *name != '\0'; name++)
         hash = hash * 31 + (uint8_t)*name;
     return &resolver->cache[hash % CACHE_SLOTS];
-}
-
-static struct query *take_done(struct resolver *resolver)
-{
-    struct query *query = NULL;
-
-    (void)pthread_mutex_lock(&resolver->lock);
-    LIST_FOREACH(query, &resolver->running, link)
-    if (query->done)
-        break;
-    (void)pthread_mutex_unlock(&resolver->lock);
-    if (query != NULL) {
-        LIST_REMOVE(query, link);
-        resolver->running_count--;
-    }
-    return query;
-}
-
-static void on_doorbell(evutil_socket_t fd, short what, void *context)
-{
-    struct resolver *resolver = context;
-    eventfd_t rings = 0;
-
-    (void)what;
-    (void)eventfd_read(fd, &rings);
-    for (struct query *query; (query = take_done(resolver)) != NULL;) {
-        struct query **slot = cache_slot(resolver, query->name);
-        const int error = query->answer.error;
-
-        query->expires_ms = clock_now_ms();
-        if (error != EAI_SYSTEM)
-            query->expires_ms +=
-                clock_limit(error == 0 ? RESOLVER_CACHE_MS : RESOLVER_FAILURE_CACHE_MS);
-        free(*slot);
-        *slot = query;
-        while (!LIST_EMPTY(&query->waiters)) {
-            struct lookup *lookup = LIST_FIRST(&query->waiters);
-            resolver_cancel(lookup);
-            lookup->on_answer(lookup->context, &query->answer);
-        }
-    }
-}
-
-static bool open_doorbell(struct resolver *resolver)
-{
-    if (resolver->doorbell < 0)
-        resolver->doorbell = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
-    if (resolver->doorbell < 0)
-        return false;
-    if (resolver->event == NULL)
-        resolver->event = event_new(resolver->base, resolver->doorbell, EV_READ | EV_PERSIST,
-                                    on_doorbell, resolver);
-    return resolver->event != NULL && event_add(resolver->event, NULL) == 0;
 }
 
 /* The thread takes no signal. Returns an errno. */
@@ -213,31 +172,141 @@ static int start_thread(struct query *query)
     return error;
 }
 
-/* NULL with errno set. */
-static struct query *join_query(struct resolver *resolver, const char *name)
+static bool has_thread_for(const struct resolver *resolver, const struct query *query)
+{
+    size_t total = 0;
+    size_t in_zone = 0;
+
+    for (const struct query *each = TAILQ_FIRST(&resolver->running); each != NULL;
+         each = TAILQ_NEXT(each, link)) {
+        total++;
+        in_zone += strcmp(each->zone, query->zone) == 0;
+    }
+    return total < RESOLVER_THREADS_MAX && in_zone < RESOLVER_ZONE_THREADS_MAX;
+}
+
+static void run(struct resolver *resolver, struct query *query)
+{
+    const int error = start_thread(query);
+
+    TAILQ_INSERT_TAIL(&resolver->running, query, link);
+    if (error != 0) {
+        query->answer = (struct answer){.error = EAI_SYSTEM, .system_error = error};
+        mark_done(query);
+    }
+}
+
+/* Starts the queued names that now can be, and forgets those that nobody waits for. */
+static void serve_queue(struct resolver *resolver)
+{
+    for (struct query *query = TAILQ_FIRST(&resolver->queued), *next; query != NULL; query = next) {
+        const bool is_wanted = !LIST_EMPTY(&query->waiters);
+
+        next = TAILQ_NEXT(query, link);
+        if (is_wanted && !has_thread_for(resolver, query))
+            continue;
+        TAILQ_REMOVE(&resolver->queued, query, link);
+        resolver->queued_count--;
+        if (is_wanted)
+            run(resolver, query);
+        else
+            free(query);
+    }
+}
+
+static struct query *take_done(struct resolver *resolver)
 {
     struct query *query = NULL;
 
-    LIST_FOREACH(query, &resolver->running, link)
-    if (strcmp(query->name, name) == 0)
-        return query;
-    errno = EBUSY;
-    if (resolver->running_count == RESOLVER_LOOKUPS_MAX || !open_doorbell(resolver))
-        return NULL;
-    query = calloc(1, sizeof(*query));
+    (void)pthread_mutex_lock(&resolver->lock);
+    query = TAILQ_FIRST(&resolver->running);
+    while (query != NULL && !query->done)
+        query = TAILQ_NEXT(query, link);
+    (void)pthread_mutex_unlock(&resolver->lock);
+    if (query != NULL)
+        TAILQ_REMOVE(&resolver->running, query, link);
+    return query;
+}
+
+static void on_doorbell(evutil_socket_t fd, short what, void *context)
+{
+    struct resolver *resolver = context;
+    eventfd_t rings = 0;
+
+    (void)what;
+    (void)eventfd_read(fd, &rings);
+    for (struct query *query; (query = take_done(resolver)) != NULL;) {
+        struct query **slot = cache_slot(resolver, query->name);
+        const int error = query->answer.error;
+
+        query->expires_ms = clock_now_ms();
+        if (error != EAI_SYSTEM)
+            query->expires_ms +=
+                clock_limit(error == 0 ? RESOLVER_CACHE_MS : RESOLVER_FAILURE_CACHE_MS);
+        free(*slot);
+        *slot = query;
+        while (!LIST_EMPTY(&query->waiters)) {
+            struct lookup *lookup = LIST_FIRST(&query->waiters);
+            resolver_cancel(lookup);
+            lookup->on_answer(lookup->context, &query->answer);
+        }
+    }
+    serve_queue(resolver);
+}
+
+static bool open_doorbell(struct resolver *resolver)
+{
+    if (resolver->doorbell < 0)
+        resolver->doorbell = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+    if (resolver->doorbell < 0)
+        return false;
+    if (resolver->event == NULL)
+        resolver->event = event_new(resolver->base, resolver->doorbell, EV_READ | EV_PERSIST,
+                                    on_doorbell, resolver);
+    return resolver->event != NULL && event_add(resolver->event, NULL) == 0;
+}
+
+static struct query *find_in(const struct queries *queries, const char *name)
+{
+    struct query *query = TAILQ_FIRST(queries);
+
+    while (query != NULL && strcmp(query->name, name) != 0)
+        query = TAILQ_NEXT(query, link);
+    return query;
+}
+
+/* The last two labels: near enough to who runs a name's servers. */
+static const char *zone_of(const char *name)
+{
+    const char *last = strrchr(name, '.');
+    const char *before = last != NULL ? memrchr(name, '.', (size_t)(last - name)) : NULL;
+
+    return before != NULL ? before + 1 : name;
+}
+
+/* NULL with errno set. */
+static struct query *add_query(struct resolver *resolver, const char *name)
+{
+    struct query *query = open_doorbell(resolver) ? calloc(1, sizeof(*query)) : NULL;
+
     if (query == NULL)
         return NULL;
     query->resolver = resolver;
     (void)slice_copy(slice_of(name), query->name, sizeof(query->name));
-
-    const int error = start_thread(query);
-    if (error != 0) {
+    query->zone = zone_of(query->name);
+    if (has_thread_for(resolver, query)) {
+        run(resolver, query);
+        return query;
+    }
+    if (resolver->queued_count == RESOLVER_QUEUE_MAX)
+        serve_queue(resolver);
+    if (resolver->queued_count == RESOLVER_QUEUE_MAX) {
         free(query);
-        errno = error;
+        errno = EBUSY;
         return NULL;
     }
-    LIST_INSERT_HEAD(&resolver->running, query, link);
-    resolver->running_count++;
+    TAILQ_INSERT_TAIL(&resolver->queued, query, link);
+    resolver->queued_count++;
     return query;
 }
 
@@ -256,7 +325,11 @@ bool resolver_find(struct resolver *resolver, const char *name, struct lookup *l
         *answer = query->answer;
         return true;
     }
-    query = join_query(resolver, name);
+    query = find_in(&resolver->running, name);
+    if (query == NULL)
+        query = find_in(&resolver->queued, name);
+    if (query == NULL)
+        query = add_query(resolver, name);
     if (query == NULL) {
         *answer = (struct answer){.error = EAI_SYSTEM, .system_error = errno};
         return true;

@@ -8,7 +8,9 @@
 
 enum {
     RESOLVER_ADDRESSES_MAX = 16,
-    RESOLVER_LOOKUPS_MAX = 128, /* names being looked up at once, each on a thread */
+    RESOLVER_THREADS_MAX = 128,     /* one for each name being looked up */
+    RESOLVER_ZONE_THREADS_MAX = 32, /* so that one zone whose servers hang cannot take them all */
+    RESOLVER_QUEUE_MAX = 512,       /* names that wait for a thread */
     RESOLVER_CACHE_MS = 10000,
     RESOLVER_FAILURE_CACHE_MS = 1000,
 };

@@ -34,6 +34,7 @@ static const int unconditional[] = {
     SCMP_SYS(brk), SCMP_SYS(mmap), SCMP_SYS(munmap), SCMP_SYS(mremap), SCMP_SYS(mprotect),
     SCMP_SYS(madvise), SCMP_SYS(set_robust_list), SCMP_SYS(rseq), SCMP_SYS(rt_sigprocmask),
     SCMP_SYS(getpid), SCMP_SYS(gettid), SCMP_SYS(getrandom), SCMP_SYS(exit), SCMP_SYS(exit_group),
+    SCMP_SYS(rt_sigaction), SCMP_SYS(rt_sigreturn),
     /* The C library's resolver. It binds a netlink socket to list this host's addresses. */
     SCMP_SYS(fstat), SCMP_SYS(stat), SCMP_SYS(newfstatat), SCMP_SYS(statx), SCMP_SYS(lseek),
     SCMP_SYS(pread64), SCMP_SYS(uname), SCMP_SYS(sendmmsg), SCMP_SYS(bind),
@@ -44,8 +45,7 @@ static const int unconditional[] = {
 #endif
 #ifdef POSTERN_SANITIZED
     SCMP_SYS(sigaltstack), SCMP_SYS(sched_yield), SCMP_SYS(sched_getaffinity), SCMP_SYS(readlink),
-    SCMP_SYS(rt_sigaction), SCMP_SYS(rt_sigreturn), SCMP_SYS(nanosleep), SCMP_SYS(getuid),
-    SCMP_SYS(geteuid),
+    SCMP_SYS(nanosleep), SCMP_SYS(getuid), SCMP_SYS(geteuid),
 #endif
 };
 /* clang-format on */

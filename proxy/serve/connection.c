@@ -48,7 +48,8 @@ struct connection *connection_new(struct server *server, int fd)
         free(connection);
         return NULL;
     }
-    *connection = (struct connection){.server = server, .stream = stream};
+    *connection = (struct connection){
+        .server = server, .stream = stream, .accepted_ms = (uint32_t)clock_now_ms()};
     stream_own(stream, connection_on_ready, connection);
     LIST_INSERT_HEAD(&server->connections, connection, link);
     server->counters.accepted++;
@@ -194,4 +195,19 @@ void connections_close_resting(struct server *server)
 void connections_close(struct server *server)
 {
     end_those(server, NULL, connection_close);
+}
+
+bool connections_evict(struct server *server)
+{
+    const uint32_t now = (uint32_t)clock_now_ms();
+    struct connection *oldest = NULL;
+
+    for (struct connection *each = LIST_FIRST(&server->connections); each != NULL;
+         each = LIST_NEXT(each, link))
+        if (!each->is_admitted && now - each->accepted_ms >= CONNECTION_GRACE_MS)
+            oldest = each;
+    if (oldest == NULL)
+        return false;
+    connection_close(oldest);
+    return true;
 }

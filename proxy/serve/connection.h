@@ -14,6 +14,7 @@
 enum {
     CONNECTION_HEAD_MS = 30000,               /* to say what it wants, handshakes included */
     CONNECTION_SILENCE_MS = 24 * 3600 * 1000, /* with nothing moving in either direction */
+    CONNECTION_GRACE_MS = 2000, /* after which one that has not asked yet may lose its place */
     CONNECTION_SWEEP_MS = 10 * 60 * 1000,
 };
 
@@ -34,7 +35,8 @@ struct connection {
     struct stream *stream;
     const struct phase *phase;
     void *state;
-    struct event *timer; /* only while there is a deadline */
+    struct event *timer;  /* only while there is a deadline */
+    uint32_t accepted_ms; /* wraps */
     uint16_t silent_sweeps;
     bool is_admitted;
     struct caller caller;
@@ -76,3 +78,6 @@ void connection_cut(struct connection *connection);
 void connections_review(struct server *server);
 void connections_close_resting(struct server *server);
 void connections_close(struct server *server);
+
+/* Closes the oldest that has had time to ask for something and has not. False if there is none. */
+bool connections_evict(struct server *server);

@@ -65,8 +65,13 @@ static struct connection *take_in(struct server *server, int fd, bool is_front)
     const bool speaks_http = is_front && !tls_context_listens(server->tls);
     struct fault why;
 
-    if (server->counters.open < server->max_connections)
-        return connection_new(server, fd);
+    if (server->counters.open < server->max_connections || connections_evict(server)) {
+        struct connection *connection = connection_new(server, fd);
+        /* Only at the front is there anything to prove. */
+        if (connection != NULL)
+            connection->is_admitted = !is_front;
+        return connection;
+    }
     fault_format(&why, 0, "has too many connections (%zu); raise max_connections or ulimit -n",
                  server->max_connections);
     note_no_room(server, why.text);

@@ -82,8 +82,8 @@ def test_running_out_of_descriptors(postern, left):
     assert_in_order(proxy)
 
 
-def test_a_hanging_resolver_stalls_only_the_names_that_wait_for_it(postern, host):
-    proxy = postern.proxy("--allow", "*.test:7", "--allow", f"{host.V4}:7",
+def test_a_hanging_resolver_stalls_only_the_names_that_wait_for_it(postern):
+    proxy = postern.proxy("--allow", "*.test:7",
                           env={"POSTERN_TEST_PROXY_SPEEDUP": 10, "RES_OPTIONS": "timeout:30"})
 
     def wait_for_name(number):
@@ -91,15 +91,31 @@ def test_a_hanging_resolver_stalls_only_the_names_that_wait_for_it(postern, host
         connection.sendall(f"CONNECT n{number}.hang.test:7 HTTP/1.1\r\n\r\n".encode())
         return connection
 
-    waiting = [wait_for_name(number) for number in range(127)]
-    assert_in_order(proxy)
-    waiting.append(wait_for_name(127))
-    wait_for(lambda: "n127.hang" in str(host.queries))
+    waiting = [wait_for_name(number) for number in range(32 + 512)]
     head = proxy.request_tunnel("one-more.hang.test:7")[1]
     assert head.startswith("HTTP/1.1 503 ") and "waiting for the resolver" in head
-    assert echoes(proxy.tunnel(f"{host.V4}:7"))
+    assert int(status_field(proxy_pid(proxy), "Threads")) == 1 + 32
+    assert_in_order(proxy)
     for head in map(read_head, waiting):
         assert head.startswith("HTTP/1.1 504 ") and "resolver did not answer" in head
+
+
+def test_names_beyond_the_resolvers_threads_wait_their_turn(postern):
+    proxy = postern.proxy("--allow", "*.test:7")
+    connections = [proxy.connect() for _ in range(200)]
+    for number, connection in enumerate(connections):
+        connection.sendall(f"CONNECT n{number}.a.test:7 HTTP/1.1\r\n\r\n".encode())
+    assert {read_head(each)[:13] for each in connections} == {"HTTP/1.1 200 "}
+
+
+def test_slow_heads_give_up_their_places_when_the_proxy_is_full(postern):
+    proxy = postern.proxy("--allow", "a.test:7", "--set", "proxy.max_connections=3")
+    tunnel = proxy.tunnel("a.test:7")
+    start = time.monotonic()
+    older, newer = proxy.connect(), proxy.connect()
+    wait_for(lambda: proxy.status("a.test:7") == 200, timeout=20)
+    assert time.monotonic() - start > 1.9
+    assert older.recv(1) == b"" and not is_readable(newer) and echoes(tunnel)
 
 
 def test_slow_heads_by_the_thousand_get_408(postern):
