@@ -49,21 +49,12 @@ static bool needs_identity(const struct clients *clients)
     return clients->roster.terms.member_count > 0 || clients->roster.terms.trusts_certificates;
 }
 
-static bool range_has(const struct address_range *range, const struct address *address)
-{
-    const size_t whole = range->prefix_bits / 8;
-    const unsigned spare = 8 - range->prefix_bits % 8U;
-
-    return memcmp(range->first.bytes, address->bytes, whole) == 0 &&
-           (spare == 8 || (range->first.bytes[whole] ^ address->bytes[whole]) >> spare == 0);
-}
-
 bool clients_cover(const struct clients *clients, const struct address *source)
 {
     const struct roster *roster = &clients->roster;
 
     for (size_t i = 0; i < roster->terms.range_count; i++)
-        if (range_has(&roster->ranges[i], source))
+        if (address_range_has(&roster->ranges[i], source))
             return true;
     if (roster->terms.range_count > 0)
         return false;
@@ -148,10 +139,17 @@ static struct tally *tally_of(struct clients *clients, const struct caller *who)
     return tally;
 }
 
+/* By default a nameless caller has none: its address may be a load balancer's. */
+static uint32_t cap_of(const struct clients *clients, const struct caller *who)
+{
+    if (clients->roster.terms.cap > 0)
+        return clients->roster.terms.cap;
+    return who->name[0] != '\0' ? CLIENTS_DEFAULT_CAP : UINT32_MAX;
+}
+
 enum admission clients_admit(struct clients *clients, struct caller *caller,
                              const struct credentials *credentials)
 {
-    const uint32_t cap = clients->roster.terms.cap;
     struct caller who = {.address = caller->address};
 
     if (!clients->is_loaded)
@@ -164,7 +162,7 @@ enum admission clients_admit(struct clients *clients, struct caller *caller,
     *caller = who;
 
     struct tally *tally = tally_of(clients, caller);
-    if (tally == NULL || (cap > 0 && tally->count >= cap))
+    if (tally == NULL || tally->count >= cap_of(clients, caller))
         return ADMISSION_FULL;
     tally->count++;
     caller->tally = tally;

@@ -5,7 +5,8 @@
 #include "policy/config/policy.h"
 
 enum {
-    CLIENTS_PROOF_SIZE = 32
+    CLIENTS_PROOF_SIZE = 32,
+    CLIENTS_DEFAULT_CAP = 4096,
 };
 
 /* The other end of one connection. Starts as zero. */

@@ -15,7 +15,7 @@ struct member {
 
 struct roster_terms {
     size_t range_count, member_count;
-    uint32_t cap; /* connections for each client; 0 for any number */
+    uint32_t cap; /* connections for each client; 0 for the default */
     bool trusts_certificates;
 };
 

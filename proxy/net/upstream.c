@@ -44,7 +44,7 @@ void upstream_explain(const struct upstream *upstream, uint16_t status, struct f
     char name[TARGET_TEXT_SIZE];
     const char *meaning = "";
 
-    if (status == 407)
+    if (status == 407 || status == 401) /* tinyproxy answers a wrong password with 401 */
         meaning = upstream->authorization.length > 0
                       ? ": it does not accept the user and password in the upstream URL"
                       : ": it wants a user and password, as in http://USER:PASSWORD@HOST:PORT";

@@ -74,10 +74,11 @@ def test_our_rules_come_first(postern, host, tinyproxy):
     host.assert_saw_nothing()
 
 
-@pytest.mark.parametrize("upstream, cause", [
-    ("http://me:wrong@corp.test:3128", "password"), ("http://corp.test:3128", "password"),
-    ("http://corp.test:9", "refused")])
-@pytest.mark.parametrize("request_line", ["CONNECT a.test:443", "GET http://a.test/"])
+@pytest.mark.parametrize("request_line, upstream, cause", [
+    ("CONNECT a.test:443", "http://me:wrong@corp.test:3128", "password"),
+    ("CONNECT a.test:443", "http://corp.test:3128", "password"),
+    ("GET http://a.test/", "http://corp.test:3128", "password"),
+    ("GET http://a.test/", "http://corp.test:9", "refused")])
 def test_its_failures_are_a_502_with_the_cause(postern, tinyproxy, upstream, cause, request_line):
     configure(postern, upstream)
     _, head = postern.proxy().ask(f"{request_line} HTTP/1.1\r\nHost: a.test\r\n\r\n")

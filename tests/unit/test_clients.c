@@ -1,0 +1,78 @@
+#include "proxy/clients/clients.h"
+#include "tests/unit/unit.h"
+
+static struct caller callers[CLIENTS_DEFAULT_CAP + 1];
+
+static void load(struct clients *clients, const char *client_ca, uint32_t cap)
+{
+    struct policy policy = {.proxy = {.client_ca = client_ca, .max_client_connections = cap}};
+    AUTO_BUFFER struct buffer bytes = {0};
+    struct fault fault;
+
+    assert_true(target_parse(&policy.proxy.listen, slice_of("127.0.0.1:3128"), 0));
+    assert_true(clients_gather(&policy, &bytes, &fault));
+    assert_false(clients_load(clients, (struct slice){bytes.at, bytes.length - 1}, &fault));
+    assert_true(clients_load(clients, buffer_slice(&bytes), &fault));
+}
+
+static enum admission admit(struct clients *clients, size_t which, uint8_t host, const char *name)
+{
+    callers[which].address = (struct address){{[10] = 0xff, [11] = 0xff, [12] = 127, [15] = host}};
+    return clients_admit(clients, &callers[which], &(struct credentials){.certificate_name = name});
+}
+
+static void finish(struct clients *clients)
+{
+    for (size_t i = 0; i < COUNT_OF(callers); i++)
+        clients_leave(clients, &callers[i]);
+    clients_free(clients);
+}
+
+TEST(a_named_client_is_capped_by_default)
+{
+    struct clients *clients = clients_new();
+
+    load(clients, "roots.pem", 0);
+    for (size_t i = 0; i < CLIENTS_DEFAULT_CAP; i++)
+        assert_int_equal(admit(clients, i, (uint8_t)i, "ci"), ADMISSION_GRANTED);
+    assert_int_equal(admit(clients, 0, 0, "ci"), ADMISSION_GRANTED); /* its second request */
+    load(clients, "roots.pem", 0);
+    assert_int_equal(admit(clients, CLIENTS_DEFAULT_CAP, 1, "ci"), ADMISSION_FULL);
+    assert_int_equal(admit(clients, CLIENTS_DEFAULT_CAP, 1, "docs"), ADMISSION_GRANTED);
+    finish(clients);
+}
+
+TEST(a_nameless_one_only_on_request_and_by_its_address)
+{
+    struct clients *clients = clients_new();
+
+    load(clients, NULL, 0);
+    for (size_t i = 0; i < COUNT_OF(callers); i++)
+        assert_int_equal(admit(clients, i, 1, NULL), ADMISSION_GRANTED);
+    load(clients, NULL, 2);
+    assert_int_equal(admit(clients, 0, 1, NULL), ADMISSION_FULL);
+    assert_int_equal(admit(clients, 0, 2, NULL), ADMISSION_GRANTED);
+    finish(clients);
+}
+
+TEST(a_connection_does_not_keep_its_last_name)
+{
+    struct clients *clients = clients_new();
+
+    load(clients, "roots.pem", 0);
+    assert_int_equal(admit(clients, 0, 1, "ci"), ADMISSION_GRANTED);
+    assert_int_equal(admit(clients, 0, 1, NULL), ADMISSION_UNKNOWN);
+    assert_string_equal(callers[0].name, "");
+    finish(clients);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_named_client_is_capped_by_default),
+        cmocka_unit_test(a_nameless_one_only_on_request_and_by_its_address),
+        cmocka_unit_test(a_connection_does_not_keep_its_last_name),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
