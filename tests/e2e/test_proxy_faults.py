@@ -235,6 +235,16 @@ def test_a_killed_proxy_is_named(postern):
     assert tunnel.recv(1) == b""
 
 
+def test_a_proxy_that_stops_responding_cannot_keep_old_rules(postern):
+    postern.config("[network]\nallow = a.test:7\n")
+    proxy = postern.proxy()
+    tunnel = proxy.tunnel("a.test:7")
+    os.kill(proxy_pid(proxy), signal.SIGSTOP)
+    postern.config("")
+    assert proxy.process.wait(30) == 1 and "stopped responding" in proxy.process.err
+    assert tunnel.recv(1) == b""
+
+
 def test_the_proxy_dies_with_its_supervisor(postern):
     proxy = postern.proxy("--allow", "a.test:7")
     tunnel = proxy.tunnel("a.test:7")

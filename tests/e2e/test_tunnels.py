@@ -133,14 +133,15 @@ def test_more_bulk_tunnels_than_pipes_keep_their_bytes_apart(postern, env):
 
 
 def test_pipes_are_held_only_while_data_moves(postern, host):
-    port = host.serve(lambda peer: (peer.sendall(bytes(8 << 20)), peer.recv(1)))
+    port = host.serve(lambda peer: (peer.recv(1), peer.sendall(bytes(32 << 20)), peer.recv(1)))
     proxy = postern.proxy("--allow", "a.test:*")
     tunnel = proxy.tunnel(f"a.test:{port}")
-    idle = descriptors(proxy_pid(proxy))
-    wait_for(lambda: descriptors(proxy_pid(proxy)) > idle - 2)
-    drain(tunnel, 8 << 20)
-    busy = descriptors(proxy_pid(proxy))
-    wait_for(lambda: descriptors(proxy_pid(proxy)) == busy - 2, "the pipe to be closed")
+    pid = proxy_pid(proxy)
+    idle = descriptors(pid)
+    tunnel.sendall(b"x")
+    wait_for(lambda: descriptors(pid) == idle + 2, "a pipe to be lent")
+    drain(tunnel, 32 << 20)
+    wait_for(lambda: descriptors(pid) == idle, "the pipe to be closed")
 
 
 def test_a_reset_is_passed_on_as_a_reset(postern, host):
