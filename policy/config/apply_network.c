@@ -271,6 +271,7 @@ bool apply_finish_network(struct loader *loader)
 {
     struct policy *policy = loader->policy;
 
+    policy->ledger->lock = loader->lock;
     return settle_unlisted(loader) &&
            (policy->network.tier != TIER_NONE ||
             cover_all(loader, loader->tier_origin, ROLE_DENY, "tier = none")) &&

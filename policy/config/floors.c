@@ -17,6 +17,7 @@ bool floors_admit(struct loader *loader, enum power power)
     if (power == POWER_NEVER)
         return !loader_skip(loader, "a workspace's file never sets it; put it in %s",
                             loader->policy->places.user_file_shown);
+    loader->at.needs_trust = true;
     if (loader->policy->ledger->workspace_trusted)
         return true;
     return !loader_skip(loader,

@@ -119,6 +119,12 @@ bool keys_is_single(const struct key *key)
     return key->shape == SHAPE_ONE || key->shape == SHAPE_WORDS;
 }
 
+bool keys_grants_hosts(const struct key *key)
+{
+    return key->apply == apply_allow || key->apply == apply_allow_private ||
+           key->apply == apply_secret_host;
+}
+
 bool keys_find_section(struct slice name, enum section *section, struct fault *fault)
 {
     struct spelling spelling = {.typed = name};

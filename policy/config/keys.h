@@ -64,6 +64,9 @@ size_t keys_index(const struct key *key);
 
 bool keys_is_single(const struct key *key);
 
+/* Whether its hosts may be reached, or be given a secret. */
+bool keys_grants_hosts(const struct key *key);
+
 /* Case, "-" and "_" make no difference. The fault gives the nearest spelling. */
 bool keys_find_section(struct slice name, enum section *section, struct fault *fault);
 

@@ -80,8 +80,9 @@ static bool check_trust(struct loader *loader, struct slice content)
     if (!ledger_read(loader->policy, loader->old, ledger->pin_file, LAYER_HERE, &pin, &pinned,
                      loader->fault))
         return false;
-    ledger->workspace_trusted |= pin.exists && pinned.length == content.length &&
-                                 memcmp(pinned.at, content.at, content.length) == 0;
+    ledger->workspace_pinned = pin.exists && pinned.length == content.length &&
+                               memcmp(pinned.at, content.at, content.length) == 0;
+    ledger->workspace_trusted |= ledger->workspace_pinned;
     return true;
 }
 

@@ -25,6 +25,7 @@ struct setting {
     const char *text;      /* holds no password */
     struct origin origin;
     struct origin named_at; /* the line that named its preset; zero if there is none */
+    bool needs_trust;
 };
 
 struct ledger {
@@ -34,7 +35,8 @@ struct ledger {
     struct snapshot *snapshots; /* one for each source */
     const char *pin_file;       /* the copy of .postern.ini that was trusted */
     const char *workspace_file;
-    bool workspace_trusted;
+    bool workspace_pinned, workspace_trusted; /* they differ only with LOAD_AS_TRUSTED */
+    struct origin lock;       /* of `locked = true`; its file is NULL if there is none */
     struct setting *settings; /* only with LOAD_EXPLAINED */
     size_t setting_count;
 };

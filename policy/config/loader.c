@@ -53,6 +53,7 @@ bool loader_record(struct loader *loader, const struct key *key, struct slice te
         .text = ledger_keep(loader->policy, text),
         .origin = at->origin,
         .named_at = at->named_at,
+        .needs_trust = at->needs_trust,
     };
     return true;
 }
@@ -124,6 +125,7 @@ bool loader_set(struct loader *loader, const struct key *key, struct slice value
     struct slice item;
 
     loader->at.key = key;
+    loader->at.needs_trust = false;
     if (!floors_admit(loader, key->power))
         return true;
     switch (key->shape) {
@@ -149,6 +151,7 @@ bool loader_open(struct loader *loader, struct slice name, struct slice argument
     struct position *at = &loader->at;
 
     at->key = NULL;
+    at->needs_trust = false;
     at->argument = NULL;
     if (!keys_find_section(name, &at->section, loader->fault))
         return false;
@@ -196,7 +199,7 @@ static bool take_hosts_only(void *context, const struct ini_entry *entry, struct
 
     const struct key *key = keys_find(section, entry->key, fault);
     const struct key *receiver = loader->at.hosts_for;
-    if (key == NULL || section != SECTION_NETWORK || !slice_starts(slice_of(key->name), "allow"))
+    if (key == NULL || section != SECTION_NETWORK || !keys_grants_hosts(key))
         return key != NULL;
     /* A preset's allow_private keeps its meaning wherever hosts are being allowed. */
     if (strcmp(receiver->name, "allow") == 0)

@@ -19,6 +19,7 @@ struct position {
     const char *argument; /* of the section, or NULL */
     size_t subject;       /* the index of its secret or client */
     const struct key *key;
+    bool needs_trust;            /* the line counts only because the workspace is trusted */
     const struct key *hosts_for; /* if set, a preset gives only its hosts, and to this key */
     const char *presets[PRESET_DEPTH_MAX]; /* the files of those being read */
     size_t preset_depth;

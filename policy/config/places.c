@@ -216,6 +216,12 @@ bool places_find(struct policy *policy, const char *config, const char *workspac
     return (!shown.failed && !ledger_failed(policy)) || fault_memory(fault);
 }
 
+bool places_check_outside(struct fault *fault)
+{
+    return getenv(POLICY_INSIDE_VARIABLE) == NULL ||
+           fault_set(fault, "the policy cannot be changed from inside a sandbox: run this outside");
+}
+
 void places_copy(struct policy *policy, const struct policy *old)
 {
     struct places *places = &policy->places;

@@ -7,6 +7,10 @@
 bool places_find(struct policy *policy, const char *config, const char *workspace,
                  struct fault *fault);
 
+/* False inside a sandbox, where a change to the policy would go to a private home and do nothing.
+ */
+bool places_check_outside(struct fault *fault);
+
 void places_copy(struct policy *policy, const struct policy *old);
 
 /* Appends a path with ~ in place of home. */

@@ -200,6 +200,9 @@ struct policy {
 /* `postern env` sets this beside the proxy variables, so that they never become an upstream. */
 #define POLICY_OWN_PROXY_VARIABLE "POSTERN_PROXY"
 
+/* Set in every sandbox. */
+#define POLICY_INSIDE_VARIABLE "POSTERN_SOCKET"
+
 #define AUTO_POLICY __attribute__((cleanup(policy_release)))
 
 /* Reads every layer. The shared flags, and --listen, are the last one. */
