@@ -15,10 +15,16 @@
 #include "launcher/isolation/process/init.h"
 #include "policy/config/storage.h"
 
+#define FIX "`postern doctor` names the fix"
+
+enum {
+    CPU_CHECK_US = 250000
+};
+
 struct sandbox {
     struct launch launch; /* first, since the site calls back with it for a context */
-    pid_t child; /* 0 when there is none to reap */
-    struct event *news;
+    pid_t child;          /* 0 when there is none to reap */
+    struct event *news, *cpu_check;
     bool killed, ended;
     int failure_status; /* if not 0, it and `failure` replace what the command's end would say */
     struct fault failure;
@@ -100,6 +106,34 @@ static void on_news(evutil_socket_t fd, short what, void *context)
         on_command_ended(sandbox, &note.ending);
 }
 
+static void on_cpu_check(evutil_socket_t fd, short what, void *context)
+{
+    struct sandbox *sandbox = context;
+    struct fault why;
+
+    (void)fd;
+    (void)what;
+    if (sandbox->ended || !limits_out_of_cpu(&sandbox->launch.limits, &why))
+        return;
+    record_failure(sandbox, STATUS_SIGNAL_BASE + SIGKILL, why.text);
+    sandbox_kill(sandbox);
+}
+
+static bool add_events(struct sandbox *sandbox)
+{
+    const struct timeval interval = {.tv_usec = CPU_CHECK_US};
+    const struct launch *launch = &sandbox->launch;
+
+    sandbox->news =
+        event_new(launch->base, launch->channel.news, EV_READ | EV_PERSIST, on_news, sandbox);
+    if (sandbox->news == NULL || event_add(sandbox->news, NULL) < 0)
+        return false;
+    if (!limits_need_watching(&launch->limits))
+        return true;
+    sandbox->cpu_check = event_new(launch->base, -1, EV_PERSIST, on_cpu_check, sandbox);
+    return sandbox->cpu_check != NULL && event_add(sandbox->cpu_check, &interval) == 0;
+}
+
 static bool await_ready(struct launch *launch, struct fault *fault)
 {
     struct message_fds fds;
@@ -165,9 +199,7 @@ static bool start_command(struct sandbox *sandbox, int filter, struct fault *fau
         launch_notice(launch, "%s", limits_lack(&launch->limits));
     events->on_inside_listener(events->context, storage_take(&launch->handover.fds[ROLE_INSIDE]));
 
-    sandbox->news =
-        event_new(launch->base, launch->channel.news, EV_READ | EV_PERSIST, on_news, sandbox);
-    if (sandbox->news == NULL || event_add(sandbox->news, NULL) < 0)
+    if (!add_events(sandbox))
         return fault_memory(fault);
     if (!channel_send(launch->channel.orders, &start, &filter, 1))
         return fault_errno(fault, "cannot tell the sandbox's init process to start");
@@ -228,12 +260,12 @@ struct sandbox *sandbox_start(struct event_base *base, const struct sandbox_requ
     if (sandbox != NULL || was_ready || backend_namespaces.probe(&lack))
         return sandbox;
     if (wanted == ISOLATION_NAMESPACES) {
-        fault_format(fault, 0, "isolation = namespaces is not possible here: %s", lack.text);
+        fault_format(fault, 0, "isolation = namespaces is not possible here: %s. " FIX, lack.text);
         return NULL;
     }
     sandbox = start_in(&backend_fallback, base, request, &was_ready, &second);
     if (sandbox == NULL)
-        fault_format(fault, 0, "%s. Namespaces are not available either: %s", second.text,
+        fault_format(fault, 0, "%s. Namespaces are not available either: %s. " FIX, second.text,
                      lack.text);
     return sandbox;
 }
@@ -292,6 +324,8 @@ void sandbox_free(struct sandbox *sandbox)
         reap(sandbox);
     if (sandbox->news != NULL)
         event_free(sandbox->news);
+    if (sandbox->cpu_check != NULL)
+        event_free(sandbox->cpu_check);
     broker_free(launch->broker);
     if (launch->backend->release != NULL)
         launch->backend->release(launch);

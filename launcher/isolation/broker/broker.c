@@ -8,8 +8,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "launcher/isolation/broker/connector.h"
 #include "launcher/isolation/broker/copies.h"
-#include "launcher/isolation/broker/dialer.h"
 #include "launcher/isolation/broker/gate.h"
 #include "launcher/isolation/broker/handlers.h"
 #include "launcher/isolation/broker/servers.h"
@@ -70,8 +70,18 @@ static const struct {
     int number;
     int (*handle)(struct broker *broker, const struct call *call);
 } handlers[] = {
-    {SYS_socket, broker_socket},   {SYS_bind, broker_bind},      {SYS_listen, broker_listen},
-    {SYS_connect, broker_connect}, {SYS_execve, screen_program}, {SYS_ioctl, open_terminal_peer},
+    {SYS_socket, broker_socket},
+    {SYS_bind, broker_bind},
+    {SYS_listen, broker_listen},
+    {SYS_connect, broker_connect},
+    {SYS_execve, screen_program},
+    {SYS_ioctl, open_terminal_peer},
+    {SYS_kill, broker_signal},
+    {SYS_tkill, broker_signal},
+    {SYS_tgkill, broker_signal},
+    {SYS_rt_sigqueueinfo, broker_signal},
+    {SYS_rt_tgsigqueueinfo, broker_signal},
+    {SYS_fcntl, broker_signal},
 };
 
 static int handle(struct broker *broker, const struct call *call)
@@ -128,18 +138,18 @@ static bool track_servers(struct broker *broker)
            servers_add(broker->servers, copies_cookie(launch->handover.fds[ROLE_INSIDE]));
 }
 
-static bool make_parts(struct broker *broker, pid_t ancestor)
+static bool make_parts(struct broker *broker)
 {
     struct launch *launch = broker->launch;
     int *const front = &launch->handover.fds[ROLE_FRONT];
 
-    if (launch->guards.shares_host && (broker->copies = copies_new(ancestor)) == NULL)
+    if (launch->guards.shares_host && (broker->copies = copies_new(broker->ancestor)) == NULL)
         return false;
     if (launch->guards.shares_host && *front >= 0 &&
         (broker->gate = gate_new(launch, storage_take(front))) == NULL)
         return false;
-    broker->dialer = dialer_new(launch->base, broker_connected, broker);
-    return broker->dialer != NULL && track_servers(broker);
+    broker->connector = connector_new(launch->base, broker_connected, broker);
+    return broker->connector != NULL && track_servers(broker);
 }
 
 struct broker *broker_new(struct launch *launch, pid_t ancestor, struct fault *fault)
@@ -147,9 +157,11 @@ struct broker *broker_new(struct launch *launch, pid_t ancestor, struct fault *f
     struct broker *broker = malloc(sizeof(*broker));
 
     if (broker != NULL)
-        *broker = (struct broker){
-            .launch = launch, .rules = launch->request.policy->network.rules, .listener = -1};
-    if (broker != NULL && make_parts(broker, ancestor))
+        *broker = (struct broker){.launch = launch,
+                                  .rules = launch->request.policy->network.rules,
+                                  .ancestor = ancestor,
+                                  .listener = -1};
+    if (broker != NULL && make_parts(broker))
         return broker;
     fault_format(fault, errno, "cannot set up the broker of the sandbox's system calls");
     broker_free(broker);
@@ -176,7 +188,7 @@ void broker_free(struct broker *broker)
     if (broker->calls != NULL)
         event_free(broker->calls);
     storage_close(&broker->listener);
-    dialer_free(broker->dialer);
+    connector_free(broker->connector);
     gate_free(broker->gate);
     servers_free(broker->servers);
     copies_free(broker->copies);

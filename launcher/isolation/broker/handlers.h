@@ -3,7 +3,7 @@
 
 #include "launcher/isolation/broker/broker.h"
 #include "launcher/isolation/broker/call.h"
-#include "launcher/isolation/broker/dialer.h"
+#include "launcher/isolation/broker/connector.h"
 
 enum {
     PROGRAMS_REPORTED_MAX = 100
@@ -12,12 +12,13 @@ enum {
 struct broker {
     struct launch *launch;
     const struct rules *rules;
+    pid_t ancestor;
     int listener;
     struct event *calls;
     struct copies *copies;   /* NULL with namespaces, where sockets are borrowed */
     struct servers *servers; /* those that listen inside */
     struct gate *gate;       /* NULL unless the broker is the way to the proxy */
-    struct dialer *dialer;
+    struct connector *connector;
     uint64_t programs_reported;
 };
 
@@ -25,9 +26,10 @@ int broker_socket(struct broker *broker, const struct call *call);
 int broker_bind(struct broker *broker, const struct call *call);
 int broker_listen(struct broker *broker, const struct call *call);
 int broker_connect(struct broker *broker, const struct call *call);
+int broker_signal(struct broker *broker, const struct call *call);
 
-/* The dialer's callback. */
-dialer_callback broker_connected;
+/* The connector's callback. */
+connector_callback broker_connected;
 
 /* chmod, chown, utimensat and their kin, which Landlock does not see. */
 bool broker_handles_metadata(int number);

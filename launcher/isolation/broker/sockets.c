@@ -6,8 +6,8 @@
 #include <sys/un.h>
 
 #include "launcher/isolation/acceptor.h"
+#include "launcher/isolation/broker/connector.h"
 #include "launcher/isolation/broker/copies.h"
-#include "launcher/isolation/broker/dialer.h"
 #include "launcher/isolation/broker/gate.h"
 #include "launcher/isolation/broker/handlers.h"
 #include "launcher/isolation/broker/servers.h"
@@ -84,55 +84,57 @@ int broker_listen(struct broker *broker, const struct call *call)
     return 0;
 }
 
-/* Each route_ function returns 0 with the address to dial in `dial`, or an errno. */
+/* Each route_ function returns 0 with the address to use in `order`, or an errno. */
 
-static int route_unix(struct broker *broker, const struct call *call, struct dial *dial)
+static int route_unix(struct broker *broker, const struct call *call, struct connect_order *order)
 {
-    struct sockaddr_un *address = (struct sockaddr_un *)&dial->address;
+    struct sockaddr_un *address = (struct sockaddr_un *)&order->address;
     const size_t start = offsetof(struct sockaddr_un, sun_path);
     char path[sizeof(address->sun_path) + 1] = {0};
     struct stat file;
 
-    if (address->sun_family != AF_UNIX || dial->length <= start || dial->length > sizeof(*address))
+    if (address->sun_family != AF_UNIX || order->length <= start ||
+        order->length > sizeof(*address))
         return EINVAL;
-    const struct slice name = {address->sun_path, dial->length - start};
+    const struct slice name = {address->sun_path, order->length - start};
     if (name.at[0] == '\0')
         return servers_own_abstract(broker->servers, name) ? 0 : ECONNREFUSED;
 
     memcpy(path, name.at, name.length);
-    dial->file = call_open(call, AT_FDCWD, path, true);
-    if (dial->file < 0 || fstat(dial->file, &file) < 0)
+    order->file = call_open(call, AT_FDCWD, path, true);
+    if (order->file < 0 || fstat(order->file, &file) < 0)
         return errno;
     /* Programs take this error to mean that a socket of their own is stale. */
     if (!S_ISSOCK(file.st_mode) || !servers_own_file(broker->servers, &file))
         return ECONNREFUSED;
     /* The file that was checked, whatever the path means by now. */
-    call_link(0, dial->file, address->sun_path);
-    dial->length = sizeof(*address);
+    call_link(0, order->file, address->sun_path);
+    order->length = sizeof(*address);
     return 0;
 }
 
-static void set_address(struct dial *dial, int family, const struct address *address, uint16_t port)
+static void set_address(struct connect_order *order, int family, const struct address *address,
+                        uint16_t port)
 {
     struct sockaddr_in6 six = {.sin6_family = AF_INET6, .sin6_port = htons(port)};
 
     if (family == AF_INET) {
-        dial->length = address_to_socket(address, port, &dial->address);
+        order->length = address_to_socket(address, port, &order->address);
         return;
     }
     memcpy(&six.sin6_addr, address->bytes, sizeof(address->bytes));
-    memcpy(&dial->address, &six, sizeof(six));
-    dial->length = sizeof(six);
+    memcpy(&order->address, &six, sizeof(six));
+    order->length = sizeof(six);
 }
 
 /* Servers print 0.0.0.0 and :: as their address, and the kernel takes both to mean loopback. */
-static bool read_address(const struct dial *dial, int family, struct address *address,
+static bool read_address(const struct connect_order *order, int family, struct address *address,
                          uint16_t *port)
 {
     static const struct address any4 = {{[10] = 0xff, 0xff}}, any6 = {{0}};
 
-    if (dial->address.ss_family != family ||
-        !address_from_socket((const struct sockaddr *)&dial->address, address, port))
+    if (order->address.ss_family != family ||
+        !address_from_socket((const struct sockaddr *)&order->address, address, port))
         return false;
     if (memcmp(address, &any4, sizeof(any4)) == 0)
         *address = acceptor_loopback4;
@@ -141,75 +143,76 @@ static bool read_address(const struct dial *dial, int family, struct address *ad
     return true;
 }
 
-static int route_inet(struct broker *broker, int family, struct dial *dial)
+static int route_inet(struct broker *broker, int family, struct connect_order *order)
 {
     const uint16_t gate_port = broker->launch->proxy_port;
     struct address address;
     struct target target;
     uint16_t port;
 
-    if (!read_address(dial, family, &address, &port))
+    if (!read_address(order, family, &address, &port))
         return EAFNOSUPPORT;
     if (!address_is_loopback(&address))
         return ENETUNREACH;
     const bool is_front =
         port == gate_port && memcmp(&address, &acceptor_loopback4, sizeof(address)) == 0;
     if (!is_front && servers_own_port(broker->servers, &address, port)) {
-        set_address(dial, family, &address, port);
+        set_address(order, family, &address, port);
         return 0;
     }
     /* A service of the host's is reached through the proxy too, which logs it. */
     if (broker->gate == NULL || port == 0 ||
         (!is_front && !localhost_target(broker->rules, &address, port, &target)))
         return ECONNREFUSED;
-    set_address(dial, family, &acceptor_loopback4, gate_port);
-    return gate_expect(broker->gate, dial->socket, is_front ? NULL : &target) ? 0 : errno;
+    set_address(order, family, &acceptor_loopback4, gate_port);
+    return gate_expect(broker->gate, order->socket, is_front ? NULL : &target) ? 0 : errno;
 }
 
-static int route(struct broker *broker, const struct call *call, struct dial *dial)
+static int route(struct broker *broker, const struct call *call, struct connect_order *order)
 {
-    const int family = read_option(dial->socket, SO_DOMAIN), length = call_int(call, 2);
+    const int family = read_option(order->socket, SO_DOMAIN), length = call_int(call, 2);
 
     if (family < 0)
         return errno;
-    if (length < 0 || (size_t)length > sizeof(dial->address))
+    if (length < 0 || (size_t)length > sizeof(order->address))
         return EINVAL;
-    dial->length = (socklen_t)length;
-    if (!call_read(call, call->arguments[1], &dial->address, dial->length))
+    order->length = (socklen_t)length;
+    if (!call_read(call, call->arguments[1], &order->address, order->length))
         return errno;
     if (family == AF_UNIX)
-        return route_unix(broker, call, dial);
+        return route_unix(broker, call, order);
     if (family != AF_INET && family != AF_INET6)
         return EOPNOTSUPP;
-    return guards_broker_network(&broker->launch->guards) ? route_inet(broker, family, dial) : 0;
+    return guards_broker_network(&broker->launch->guards) ? route_inet(broker, family, order) : 0;
 }
 
 int broker_connect(struct broker *broker, const struct call *call)
 {
-    struct dial dial = {.call_id = call->id, .socket = get_socket(broker, call), .file = -1};
+    struct connect_order order = {
+        .call_id = call->id, .socket = get_socket(broker, call), .file = -1};
 
     /*
      * Landlock judges a Unix socket by itself here, and refuses every TCP socket that another
      * thread might put in its place. No other kind that could leave the host can be made.
      */
-    if (dial.socket < 0 && broker->launch->guards.unix_guard == UNIX_BY_LANDLOCK)
+    if (order.socket < 0 && broker->launch->guards.unix_guard == UNIX_BY_LANDLOCK)
         return CALL_CONTINUE;
-    if (dial.socket < 0)
+    if (order.socket < 0)
         return errno;
-    const uint64_t cookie = copies_cookie(dial.socket);
+    const uint64_t cookie = copies_cookie(order.socket);
     /* A datagram socket may connect again, so its copy stays. */
-    dial.keep_copy = read_option(dial.socket, SO_TYPE) == SOCK_DGRAM;
-    int result = route(broker, call, &dial);
+    order.keep_copy = read_option(order.socket, SO_TYPE) == SOCK_DGRAM;
+    int result = route(broker, call, &order);
     if (result == 0)
-        result = dialer_start(broker->dialer, &dial) ? CALL_ANSWERED : errno;
+        result = connector_start(broker->connector, &order) ? CALL_ANSWERED : errno;
     if (result != CALL_ANSWERED && broker->gate != NULL)
         gate_forget(broker->gate, cookie);
-    storage_close(&dial.socket);
-    storage_close(&dial.file);
+    storage_close(&order.socket);
+    storage_close(&order.file);
     return result;
 }
 
-void broker_connected(void *context, const struct dial_result *result)
+void broker_connected(void *context, const struct connect_result *result)
 {
     struct broker *broker = context;
     const int error = result->error;

@@ -45,9 +45,7 @@ static bool list_weaker(const struct launch *launch, struct list *weaker, struct
         list_add(weaker, slice_of("clients must honour the proxy variables"));
     if (!guards->open_network)
         list_add(weaker, slice_of("servers inside listen on the host's loopback"));
-    list_add(weaker, slice_of(guards->landlock_abi >= LANDLOCK_ABI_SCOPES
-                                  ? "your other processes can be seen"
-                                  : "your other processes can be seen and signalled"));
+    list_add(weaker, slice_of("your other processes can be seen"));
     if (guards->landlock_abi < LANDLOCK_ABI_REFER)
         list_add(weaker, slice_of("files cannot be renamed across folders"));
     return !weaker->failed || fault_memory(fault);

@@ -138,6 +138,11 @@ bool cgroup_join(const char *folder, struct fault *fault)
            fault_errno(fault, "cannot move into the cgroup %s", folder);
 }
 
+uint64_t cgroup_cpu_ms(const char *folder)
+{
+    return read_number(folder, "cpu.stat", "usage_usec ") / 1000;
+}
+
 bool cgroup_ran_out_of_memory(const char *folder)
 {
     return read_number(folder, "memory.events", "oom_kill ") > 0;

@@ -1,4 +1,5 @@
-/* A cgroup v2 for one run, which caps the memory and processes of the whole tree. */
+/* A cgroup v2 for one run, which caps the whole tree's memory and processes, and counts its time.
+ */
 #pragma once
 
 #include <stdint.h>
@@ -9,6 +10,7 @@
 char *cgroup_create(uint64_t memory, uint64_t processes);
 
 bool cgroup_join(const char *folder, struct fault *fault);
+uint64_t cgroup_cpu_ms(const char *folder);
 bool cgroup_ran_out_of_memory(const char *folder);
 bool cgroup_ran_out_of_processes(const char *folder);
 

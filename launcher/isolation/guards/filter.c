@@ -201,6 +201,22 @@ static const struct rule host_in_view[] = {
     CALL_IF(prctl, SCMP_ACT_ERRNO(0), IS(0, PR_SET_DUMPABLE)),
 };
 
+/* A descriptor's owner is sent a signal when it is ready. The refused calls name one in memory. */
+static const struct rule brokered_signals[] = {
+    CALL(kill, BROKER),
+    CALL(tkill, BROKER),
+    CALL(tgkill, BROKER),
+    CALL(rt_sigqueueinfo, BROKER),
+    CALL(rt_tgsigqueueinfo, BROKER),
+    CALL(pidfd_send_signal, ABSENT),
+    CALL_IF(fcntl, BROKER, IS(1, F_SETOWN)),
+    CALL_IF(fcntl, DENY, IS(1, F_SETOWN_EX)),
+    CALL_IF(fcntl64, DENY, IS(1, F_SETOWN)),
+    CALL_IF(fcntl64, DENY, IS(1, F_SETOWN_EX)),
+    CALL_IF(ioctl, DENY, IS(1, FIOSETOWN)),
+    CALL_IF(ioctl, DENY, IS(1, SIOCSPGRP)),
+};
+
 /* The ways to empty a file without opening it for writing. */
 static const struct rule no_bare_truncation[] = {
     CALL(truncate, SCMP_ACT_ERRNO(EACCES)),
@@ -254,6 +270,7 @@ static int add_all_rules(scmp_filter_ctx filter, const struct guards *guards)
         {RULES(brokered_unix_sockets), shared && brokered},
         {RULES(no_side_connections), guards_broker_network(guards)},
         {RULES(host_in_view), shared},
+        {RULES(brokered_signals), shared && guards->landlock_abi < LANDLOCK_ABI_SCOPES},
         {RULES(no_bare_truncation), shared && guards->landlock_abi < LANDLOCK_ABI_TRUNCATE},
     };
     int result = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);

@@ -64,7 +64,7 @@ void limits_prepare(struct limits *limits, const struct policy *policy, bool sha
         limits->amounts[LIMIT_PROCESSES] +=
             shares_host ? threads_outside(was_asked_for(processes)) : init;
 
-    if (memory->amount != 0 || was_asked_for(processes))
+    if (memory->amount != 0 || limits->amounts[LIMIT_CPU] != 0 || was_asked_for(processes))
         limits->cgroup =
             cgroup_create(memory->amount, processes->amount != 0 ? processes->amount + init : 0);
     /* In network mode the command can write to the cgroup's files, so both kinds are kept. */
@@ -142,6 +142,17 @@ bool limits_explain(const struct limits *limits, const struct ending *ending, st
     if (limits->cgroup != NULL && cgroup_ran_out_of_processes(limits->cgroup))
         return blame(limits, LIMIT_PROCESSES, "reached", why);
     return may_lack_memory(limits, ending) && blame(limits, LIMIT_MEMORY, "may have reached", why);
+}
+
+bool limits_need_watching(const struct limits *limits)
+{
+    return limits->cgroup != NULL && limits->values[LIMIT_CPU].amount != 0;
+}
+
+bool limits_out_of_cpu(const struct limits *limits, struct fault *why)
+{
+    return cgroup_cpu_ms(limits->cgroup) > limits->values[LIMIT_CPU].amount &&
+           blame(limits, LIMIT_CPU, "reached", why);
 }
 
 void limits_release(struct limits *limits)

@@ -16,7 +16,7 @@ struct limits {
     char *cgroup;                  /* the folder of the run's own cgroup, or NULL */
 };
 
-/* In the supervisor. Uses a cgroup if memory or processes are limited and one is delegated. */
+/* In the supervisor. Uses a cgroup if one is delegated and has something to hold. */
 void limits_prepare(struct limits *limits, const struct policy *policy, bool shares_host);
 
 /* A line for the user if a limit that was asked for does not hold, else NULL. */
@@ -30,6 +30,10 @@ bool limits_apply(const struct limits *limits, struct fault *fault);
 
 /* If a limit ended the command, or may well have: true, with a line that names the key. */
 bool limits_explain(const struct limits *limits, const struct ending *ending, struct fault *why);
+
+/* A cgroup counts the tree's CPU time but cannot cap it, so the supervisor must keep asking. */
+bool limits_need_watching(const struct limits *limits);
+bool limits_out_of_cpu(const struct limits *limits, struct fault *why);
 
 /* Once every process is reaped. */
 void limits_release(struct limits *limits);

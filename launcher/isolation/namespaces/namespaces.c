@@ -99,10 +99,8 @@ static bool try_set_up(const void *caller, struct fault *fault)
 static bool probe(struct fault *fault)
 {
     const struct identity caller = {geteuid(), getegid()};
-    struct fault cause;
 
-    return family_try(FIRST_NAMESPACES, try_set_up, &caller, &cause) ||
-           fault_set(fault, "%s (`postern doctor` names the fix)", cause.text);
+    return family_try(FIRST_NAMESPACES, try_set_up, &caller, fault);
 }
 
 static enum unix_guard choose_unix_guard(int abi)

@@ -73,7 +73,7 @@ long family_read_number(pid_t pid, const char *file, const char *label)
     return -1;
 }
 
-static pid_t parent_of(pid_t pid)
+pid_t family_parent(pid_t pid)
 {
     return (pid_t)family_read_number(pid, "status", "PPid:");
 }
@@ -81,7 +81,7 @@ static pid_t parent_of(pid_t pid)
 bool family_descends(pid_t pid, pid_t ancestor)
 {
     for (size_t i = 0; i < GENERATIONS_MAX && pid > 0; i++) {
-        pid = parent_of(pid);
+        pid = family_parent(pid);
         if (pid == ancestor)
             return true;
     }

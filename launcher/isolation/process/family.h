@@ -19,6 +19,9 @@ bool family_each_process(void (*visit)(void *context, pid_t pid), void *context)
 /* The number after `label` at the start of a line of /proc/PID/`file`, or -1. */
 long family_read_number(pid_t pid, const char *file, const char *label);
 
+/* -1 if there is no such process. */
+pid_t family_parent(pid_t pid);
+
 bool family_descends(pid_t pid, pid_t ancestor);
 
 /* Kills and reaps every descendant of the caller: a `subreaper`, or else a PID namespace's init. */

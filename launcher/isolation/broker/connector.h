@@ -10,10 +10,10 @@
 #include <sys/socket.h>
 
 enum {
-    DIALER_BUSY_MAX = 256
+    CONNECTOR_BUSY_MAX = 256
 };
 
-struct dial {
+struct connect_order {
     uint64_t call_id;
     int socket;
     int file; /* what `address` names through /proc, or -1 */
@@ -22,21 +22,22 @@ struct dial {
     bool keep_copy; /* comes back in the result */
 };
 
-struct dial_result {
+struct connect_result {
     uint64_t call_id, cookie;
     bool keep_copy;
     int error; /* or 0 */
 };
 
 /* Called in the event loop. */
-typedef void dialer_callback(void *context, const struct dial_result *result);
+typedef void connector_callback(void *context, const struct connect_result *result);
 
-struct dialer;
+struct connector;
 
-struct dialer *dialer_new(struct event_base *base, dialer_callback *callback, void *context);
+struct connector *connector_new(struct event_base *base, connector_callback *callback,
+                                void *context);
 
 /* On success takes both descriptors, and sets them to -1. False with errno set. */
-bool dialer_start(struct dialer *dialer, struct dial *dial);
+bool connector_start(struct connector *connector, struct connect_order *order);
 
 /* Threads that still wait share nothing with it, and end by themselves. */
-void dialer_free(struct dialer *dialer);
+void connector_free(struct connector *connector);

@@ -1,4 +1,4 @@
-#include "launcher/isolation/broker/dialer.h"
+#include "launcher/isolation/broker/connector.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -14,31 +14,31 @@ enum {
     STACK_SIZE = 256 * 1024
 };
 
-struct dialer {
+struct connector {
     int results[2];
     struct event *event;
     size_t busy;
-    dialer_callback *callback;
+    connector_callback *callback;
     void *context;
 };
 
 struct job {
-    struct dial dial;
+    struct connect_order order;
     int results;
 };
 
 static void *run_job(void *argument)
 {
     struct job job = *(struct job *)argument;
-    struct dial_result result = {job.dial.call_id, copies_cookie(job.dial.socket),
-                                 job.dial.keep_copy, 0};
+    struct connect_result result = {job.order.call_id, copies_cookie(job.order.socket),
+                                    job.order.keep_copy, 0};
 
     free(argument);
-    if (connect(job.dial.socket, (struct sockaddr *)&job.dial.address, job.dial.length) < 0)
+    if (connect(job.order.socket, (struct sockaddr *)&job.order.address, job.order.length) < 0)
         result.error = errno;
-    storage_close(&job.dial.socket);
-    storage_close(&job.dial.file);
-    /* This fails only once the dialer is gone. */
+    storage_close(&job.order.socket);
+    storage_close(&job.order.file);
+    /* This fails only once the connector is gone. */
     (void)send(job.results, &result, sizeof(result), MSG_NOSIGNAL);
     close(job.results);
     return NULL;
@@ -46,29 +46,30 @@ static void *run_job(void *argument)
 
 static void on_results(evutil_socket_t fd, short what, void *context)
 {
-    struct dialer *dialer = context;
-    struct dial_result result;
+    struct connector *connector = context;
+    struct connect_result result;
 
     (void)what;
     while (recv(fd, &result, sizeof(result), MSG_DONTWAIT) == (ssize_t)sizeof(result)) {
-        dialer->busy--;
-        dialer->callback(dialer->context, &result);
+        connector->busy--;
+        connector->callback(connector->context, &result);
     }
 }
 
-struct dialer *dialer_new(struct event_base *base, dialer_callback *callback, void *context)
+struct connector *connector_new(struct event_base *base, connector_callback *callback,
+                                void *context)
 {
-    struct dialer *dialer = malloc(sizeof(*dialer));
+    struct connector *connector = malloc(sizeof(*connector));
 
-    if (dialer == NULL)
+    if (connector == NULL)
         return NULL;
-    *dialer = (struct dialer){.results = {-1, -1}, .callback = callback, .context = context};
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, dialer->results) == 0)
-        dialer->event =
-            event_new(base, dialer->results[0], EV_READ | EV_PERSIST, on_results, dialer);
-    if (dialer->event != NULL && event_add(dialer->event, NULL) == 0)
-        return dialer;
-    dialer_free(dialer);
+    *connector = (struct connector){.results = {-1, -1}, .callback = callback, .context = context};
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, connector->results) == 0)
+        connector->event =
+            event_new(base, connector->results[0], EV_READ | EV_PERSIST, on_results, connector);
+    if (connector->event != NULL && event_add(connector->event, NULL) == 0)
+        return connector;
+    connector_free(connector);
     return NULL;
 }
 
@@ -94,17 +95,17 @@ static int start_thread(struct job *job)
     return error;
 }
 
-bool dialer_start(struct dialer *dialer, struct dial *dial)
+bool connector_start(struct connector *connector, struct connect_order *order)
 {
-    if (dialer->busy == DIALER_BUSY_MAX) {
+    if (connector->busy == CONNECTOR_BUSY_MAX) {
         errno = EAGAIN;
         return false;
     }
-    AUTO_CLOSE int results = fcntl(dialer->results[1], F_DUPFD_CLOEXEC, 0);
+    AUTO_CLOSE int results = fcntl(connector->results[1], F_DUPFD_CLOEXEC, 0);
     struct job *job = results < 0 ? NULL : malloc(sizeof(*job));
     if (job == NULL)
         return false;
-    *job = (struct job){*dial, results};
+    *job = (struct job){*order, results};
     const int error = start_thread(job);
     if (error != 0) {
         free(job);
@@ -112,18 +113,18 @@ bool dialer_start(struct dialer *dialer, struct dial *dial)
         return false;
     }
     (void)storage_take(&results);
-    dial->socket = dial->file = -1;
-    dialer->busy++;
+    order->socket = order->file = -1;
+    connector->busy++;
     return true;
 }
 
-void dialer_free(struct dialer *dialer)
+void connector_free(struct connector *connector)
 {
-    if (dialer == NULL)
+    if (connector == NULL)
         return;
-    if (dialer->event != NULL)
-        event_free(dialer->event);
-    storage_close(&dialer->results[0]);
-    storage_close(&dialer->results[1]);
-    free(dialer);
+    if (connector->event != NULL)
+        event_free(connector->event);
+    storage_close(&connector->results[0]);
+    storage_close(&connector->results[1]);
+    free(connector);
 }

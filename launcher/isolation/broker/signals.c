@@ -1,0 +1,57 @@
+/*
+ * Keeps the command's signals among its own processes, where Landlock is too old to. The target is
+ * a number in a register, which the caller cannot change while it waits.
+ */
+#include <errno.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "launcher/isolation/broker/handlers.h"
+#include "launcher/isolation/process/family.h"
+
+struct group_search {
+    const struct broker *broker;
+    pid_t group;
+    int result;
+};
+
+/* The ancestor's one child is init, which is not the command's. */
+static int judge_process(const struct broker *broker, pid_t pid)
+{
+    const pid_t parent = family_parent(pid);
+
+    if (parent < 0)
+        return ESRCH;
+    return family_descends(parent, broker->ancestor) ? CALL_CONTINUE : EPERM;
+}
+
+/* A group lies in one session, and no session has members both inside and outside but for init. */
+static void judge_member(void *context, pid_t pid)
+{
+    struct group_search *search = context;
+
+    if (search->result == ESRCH && getpgid(pid) == search->group)
+        search->result = judge_process(search->broker, pid);
+}
+
+static int judge_group(const struct broker *broker, pid_t group)
+{
+    struct group_search search = {broker, group, ESRCH};
+
+    judge_member(&search, group);
+    if (search.result == ESRCH && !family_each_process(judge_member, &search))
+        return EPERM;
+    return search.result;
+}
+
+int broker_signal(struct broker *broker, const struct call *call)
+{
+    const bool sets_owner = call->number == SYS_fcntl;
+    const pid_t target = call_int(call, sets_owner ? 2 : 0);
+
+    if (target == 0 || target == call->thread)
+        return CALL_CONTINUE;
+    if (target == -1 || target == INT_MIN)
+        return EPERM;
+    return target > 0 ? judge_process(broker, target) : judge_group(broker, -target);
+}

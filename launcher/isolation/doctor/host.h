@@ -1,0 +1,6 @@
+/* Tries each kernel mechanism by itself, and names the fix for one that is lacking. */
+#pragma once
+
+#include "launcher/isolation/doctor/report.h"
+
+void host_examine(struct report *report);
