@@ -2,12 +2,15 @@
 
 #include <errno.h>
 #include <event2/event_struct.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 enum {
-    SMALL_READ = 4000
+    SMALL_READ = 4000,
+    PROBE_AFTER_S = 60,
 };
 
 /* An idle tunnel is two of these and little else, so each field counts. */
@@ -303,6 +306,17 @@ const char *stream_problem(const struct stream *stream)
 int stream_socket(const struct stream *stream)
 {
     return event_get_fd(&stream->event);
+}
+
+void stream_keep_alive(struct stream *stream)
+{
+    const int on = 1;
+    const int seconds = PROBE_AFTER_S;
+
+    if (stream == NULL)
+        return;
+    (void)setsockopt(stream_socket(stream), IPPROTO_TCP, TCP_KEEPIDLE, &seconds, sizeof(seconds));
+    (void)setsockopt(stream_socket(stream), SOL_SOCKET, SO_KEEPALIVE, &on, sizeof(on));
 }
 
 void stream_abort(struct stream *stream)

@@ -71,6 +71,9 @@ void stream_wait(struct stream *stream, short what);
 /* Whether to read the socket now; if not, waits for it. One read a turn keeps streams fair. */
 bool stream_take_turn(struct stream *stream);
 
+/* Has the kernel probe the peer while nothing moves. Accepts NULL, as the next two do. */
+void stream_keep_alive(struct stream *stream);
+
 /* Makes the close a reset, so that the peer cannot take a cut-off stream for a whole one. */
 void stream_abort(struct stream *stream);
 

@@ -15,6 +15,7 @@
 
 enum {
     DRAIN_MS = 25000, /* within the 30 s that service managers commonly allow */
+    DEFAULT_MAX_CONNECTIONS = 16384,
     LAST_WORDS_MS = 3000,
     ORDERS_PER_TURN = 64,
     DESCRIPTORS_ASIDE = 96, /* for listeners, pipes and those being turned away */
@@ -84,9 +85,10 @@ static bool apply(struct process *process, struct slice bytes, struct fault *fau
         server->rules = process->reloaded_rules = rules;
     }
     server->approval_timeout_ms = settings.approval_timeout_ms;
-    server->max_connections = process->connections_that_fit;
-    if (settings.max_connections > 0 && settings.max_connections < server->max_connections)
-        server->max_connections = settings.max_connections;
+    server->max_connections =
+        settings.max_connections > 0 ? settings.max_connections : DEFAULT_MAX_CONNECTIONS;
+    if (server->max_connections > process->connections_that_fit)
+        server->max_connections = process->connections_that_fit;
     return true;
 }
 

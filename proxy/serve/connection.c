@@ -17,8 +17,17 @@ static void end_those(struct server *server, bool (*test)(struct connection *),
     }
 }
 
+/*
+ * A client's own keep-alives end here, and without any a NAT on the way forgets a quiet tunnel.
+ * They start only now, so that the many short tunnels make no system call for them.
+ */
 static bool has_long_been_silent(struct connection *connection)
 {
+    if (connection->silent_sweeps == 1) {
+        stream_keep_alive(connection->stream);
+        if (connection->phase->far_stream != NULL)
+            stream_keep_alive(connection->phase->far_stream(connection));
+    }
     return ++connection->silent_sweeps > CONNECTION_SILENCE_MS / CONNECTION_SWEEP_MS;
 }
 

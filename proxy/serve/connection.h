@@ -15,7 +15,7 @@ enum {
     CONNECTION_HEAD_MS = 30000,               /* to say what it wants, handshakes included */
     CONNECTION_SILENCE_MS = 24 * 3600 * 1000, /* with nothing moving in either direction */
     CONNECTION_GRACE_MS = 2000, /* after which one that has not asked yet may lose its place */
-    CONNECTION_SWEEP_MS = 10 * 60 * 1000,
+    CONNECTION_SWEEP_MS = 60 * 1000,
 };
 
 struct connection;
@@ -26,7 +26,8 @@ struct phase {
     void (*on_deadline)(struct connection *connection); /* otherwise it is closed */
     bool (*review)(struct connection *connection);      /* after a reload; false cuts it off */
     bool (*is_resting)(const struct connection *connection); /* closing it would lose nothing */
-    void (*release)(struct connection *connection);          /* frees what `state` holds */
+    struct stream *(*far_stream)(const struct connection *connection); /* to a host, or NULL */
+    void (*release)(struct connection *connection); /* frees what `state` holds */
 };
 
 struct connection {

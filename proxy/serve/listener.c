@@ -27,13 +27,12 @@ struct listener {
 
 static const struct reply no_room = {.status = 503, .error = "connection_limit_reached"};
 
-/* Accepted sockets inherit these from their listener. Keep-alives find clients that vanished. */
+/* Accepted sockets inherit the option from their listener. */
 static bool prepare(int fd)
 {
     const int on = 1;
 
     (void)setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
-    (void)setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof(on));
     return evutil_make_socket_nonblocking(fd) == 0;
 }
 

@@ -224,6 +224,13 @@ static bool review(struct connection *connection)
            permit_holds(session->tunnel, connection->server, connection_client(connection));
 }
 
+static struct stream *far_stream(const struct connection *connection)
+{
+    const struct session *session = connection->state;
+
+    return session->onward.stream;
+}
+
 static void release(struct connection *connection)
 {
     struct session *session = connection->state;
@@ -235,7 +242,12 @@ static void release(struct connection *connection)
 
 void session_begin(struct connection *connection, struct permit *tunnel, bool is_secure)
 {
-    static const struct phase phase = {on_ready, on_deadline, review, is_resting, release};
+    static const struct phase phase = {.on_ready = on_ready,
+                                       .on_deadline = on_deadline,
+                                       .review = review,
+                                       .is_resting = is_resting,
+                                       .far_stream = far_stream,
+                                       .release = release};
     struct session *session = connection_enter(connection, &phase, sizeof(*session));
 
     if (session == NULL) {

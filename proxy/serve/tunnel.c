@@ -168,6 +168,13 @@ static bool review(struct connection *connection)
     return true;
 }
 
+static struct stream *far_stream(const struct connection *connection)
+{
+    const struct tunnel *tunnel = connection->state;
+
+    return tunnel->host;
+}
+
 static void release(struct connection *connection)
 {
     struct tunnel *tunnel = connection->state;
@@ -185,8 +192,11 @@ static void release(struct connection *connection)
 
 void tunnel_begin(struct connection *connection, struct stream *host, struct permit *permit)
 {
-    static const struct phase phase = {
-        .on_ready = on_ready, .on_deadline = on_deadline, .review = review, .release = release};
+    static const struct phase phase = {.on_ready = on_ready,
+                                       .on_deadline = on_deadline,
+                                       .review = review,
+                                       .far_stream = far_stream,
+                                       .release = release};
     struct tunnel *tunnel = connection_enter(connection, &phase, sizeof(*tunnel));
 
     if (tunnel == NULL) {

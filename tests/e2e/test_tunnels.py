@@ -197,6 +197,17 @@ def test_an_idle_tunnel_outlives_an_hour_but_not_a_day(postern):
     assert (time.monotonic() - start) * second > 20 * 3600
 
 
+def test_a_quiet_tunnel_is_kept_alive_toward_its_host(postern, host):
+    proxy = postern.proxy("--allow", "a.test:7", env={"POSTERN_TEST_PROXY_SPEEDUP": 30})
+    proxy.tunnel("a.test:7")
+
+    def is_probing():
+        return "keepalive" in postern.outside("ss", "-tno", "dst", f"{host.V4}:7").ok()
+
+    assert not is_probing()
+    wait_for(is_probing, "a keep-alive timer")
+
+
 def test_a_drain_finishes_open_tunnels_and_takes_no_new_ones(postern, log):
     proxy = postern.proxy("--allow", "a.test")
     tunnel = proxy.tunnel("a.test:80")
