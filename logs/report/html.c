@@ -42,7 +42,7 @@ static const char style[] =
     ".learned{color:var(--learned)}.escalation{color:var(--escalation)}"
     ".denied{color:var(--soft)}\n"
     "svg{display:block;fill:currentColor;border-bottom:1px solid var(--line)}"
-    ".chart{width:100%;height:10rem}td svg{width:6rem;height:1.25rem}\n"
+    "rect.allowed{opacity:.4}.chart{width:100%;height:10rem}td svg{width:6rem;height:1.25rem}\n"
     ".axis{display:flex;justify-content:space-between;gap:1rem;font-size:.8rem;"
     "margin-top:.3rem}\n"
     "table{width:100%;border-collapse:collapse}th{font-size:.8rem;text-align:left}\n"

@@ -13,9 +13,10 @@
 enum {
     GAP = 2,
     TREND_WIDTH = 8,
-    HOST_WIDTH_MIN = 22,   /* other columns go before the host's gets narrower than this */
-    HOST_WIDTH_USUAL = 40, /* longer names are shortened to make room for the fix */
+    HOST_WIDTH_MIN = 18,   /* other columns go before the host's gets narrower than this */
+    HOST_WIDTH_USUAL = 26, /* longer names are shortened to make room for the fix */
     TEXT_WIDTH_MAX = 17,
+    FIX_WIDTH_USUAL = 40,
     FIX_WIDTH_MIN = 28, /* with less room than this, every fix goes under its row */
     DISPLAY_WIDTH_MIN = 20,
 };
@@ -159,7 +160,7 @@ static void fit(struct layout *layout)
 
     if (layout->widths[COLUMN_COMMAND] > TEXT_WIDTH_MAX)
         layout->widths[COLUMN_COMMAND] = TEXT_WIDTH_MAX;
-    layout->has_fix_column = make_room(layout, GAP + HOST_WIDTH_USUAL, HOST_WIDTH_USUAL) ||
+    layout->has_fix_column = make_room(layout, GAP + FIX_WIDTH_USUAL, HOST_WIDTH_USUAL) ||
                              make_room(layout, GAP + FIX_WIDTH_MIN, HOST_WIDTH_USUAL);
     for (size_t i = 0; i < COUNT_OF(expendable) && !make_room(layout, 0, HOST_WIDTH_MIN); i++)
         layout->widths[expendable[i]] = 0;
