@@ -34,13 +34,6 @@ static enum status judge(const struct policy *policy, const char *client,
     char name[TARGET_TEXT_SIZE];
 
     (void)target_format(target, name);
-    if (policy->network.tier == TIER_NONE) {
-        buffer_printf(text,
-                      "refused %s (\"tier = none\" gives no network at all). To see where"
-                      " that is set, run: postern config\n",
-                      name);
-        return STATUS_FAILED;
-    }
     if (policy->network.tier == TIER_OPEN) {
         buffer_printf(text, "allowed %s (with \"tier = open\", no host rule applies)\n", name);
         return STATUS_OK;

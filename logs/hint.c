@@ -29,6 +29,18 @@ static bool is_flag(const char *rule)
     return slice_starts(slice_of(rule), "--");
 }
 
+/* The rules give "tier = none" as the denial of every host. */
+static bool is_tier(const struct record *record)
+{
+    return slice_starts(slice_of(record->denial), "tier =");
+}
+
+/* A request that broke no rule of its section: the detail says all, and no line would help. */
+static bool is_ruleless(const struct record *record)
+{
+    return record->reason == REASON_REQUEST && record->rule[0] == '\0' && record->detail[0] != '\0';
+}
+
 static void add_reason(const struct record *record, struct buffer *out)
 {
     const char *method = record->method[0] != '\0' ? record->method : "such";
@@ -51,7 +63,8 @@ static void add_reason(const struct record *record, struct buffer *out)
         buffer_add_text(out, is_denial(record) ? "denied" : "not allowed");
         break;
     case REASON_REQUEST:
-        buffer_printf(out, "[inspect %s] passes no %s request like this", record->host, method);
+        if (!is_ruleless(record))
+            buffer_printf(out, "[inspect %s] passes no %s request like this", record->host, method);
         break;
     case REASON_MALFORMED:
         buffer_add_text(out, "malformed");
@@ -70,7 +83,7 @@ void hint_cause(const struct record *record, struct buffer *out)
     else if (record->event == EVENT_LEARNED)
         buffer_add_text(out, "not on the allowlist, and let through to be learned");
     if (record->denial[0] != '\0')
-        buffer_printf(out, " by \"deny = %s\"", record->denial);
+        buffer_printf(out, " by \"%s%s\"", is_tier(record) ? "" : "deny = ", record->denial);
     if (record->detail[0] != '\0')
         buffer_printf(out, "%s%s", out->length > start ? ": " : "", record->detail);
 }
@@ -111,7 +124,8 @@ static void add_local_fix(const struct record *record, const char *user_file, st
     else if (is_denial(record) && is_flag(rule))
         buffer_printf(out, "To lift that, drop the %s option", rule);
     else if (is_denial(record))
-        buffer_printf(out, "To lift that, remove the rule at %s", rule);
+        buffer_printf(out, "To lift that, remove the %s at %s", is_tier(record) ? "line" : "rule",
+                      rule);
     else if (record->reason == REASON_ADDRESS)
         buffer_add_text(out, "Only a rule that names that address and port opens it");
     else if (record->reason == REASON_REQUEST)
@@ -140,7 +154,7 @@ static void add_explanation(const struct record *record, const char *user_file, 
 {
     hint_headline(record, out);
     if (record->event != EVENT_REFUSED || record->reason == REASON_MALFORMED ||
-        record->host[0] == '\0')
+        is_ruleless(record) || record->host[0] == '\0')
         return;
 
     buffer_add_text(out, ". ");

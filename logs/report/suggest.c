@@ -11,6 +11,7 @@ enum {
     CLIENTS_MAX = 1024,
     PLAIN_NAME_MAX = 120, /* longer names than this are taken for data */
     PLAIN_WORD_MAX = 36,  /* and so are longer runs of letters and digits */
+    LONG_WORD_MIN = 22,   /* from here, one digit in the middle is enough */
     ODD_WORD_MIN = 16,    /* shorter runs than this never are */
 };
 
@@ -132,7 +133,7 @@ static bool is_odd_word(struct slice word)
         vowels += strchr("aeiouy", word.at[i]) != NULL;
         switches += i > 0 && !isdigit((uint8_t)word.at[i]) != !isdigit((uint8_t)word.at[i - 1]);
     }
-    return word.length > PLAIN_WORD_MAX ||
+    return word.length > PLAIN_WORD_MAX || (word.length >= LONG_WORD_MIN && switches >= 2) ||
            (word.length >= ODD_WORD_MIN && (switches >= 4 || vowels * 5 < word.length));
 }
 

@@ -5,6 +5,7 @@ import re
 import socket
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -149,8 +150,9 @@ def test_a_stalled_collector_fills_a_bounded_queue(postern, collector, cleanup):
     suffix = ".".join(["x" * 60] * 3)
 
     def refuse(numbers):
-        for each in numbers:
-            assert watched.proxy.status(f"h{each}.{suffix}.test:443") == 403
+        with ThreadPoolExecutor(32) as pool:
+            targets = [f"h{each}.{suffix}.test:443" for each in numbers]
+            assert set(pool.map(watched.proxy.status, targets)) == {403}
 
     refuse(range(2800))
     assert watched.value("telemetry_dropped_total") == 0

@@ -177,6 +177,10 @@ TEST(each_reason_has_its_own_fix)
          "a private address"},
         {"a.test", {.reason = REASON_ADDRESS, .address_class = ADDRESS_METADATA}, "", "metadata"},
         {"a.test", {.reason = REASON_REQUEST, .file = "/u.ini", .line = 9}, "", "[inspect a.test]"},
+        {"a.test",
+         {.reason = REASON_DENIED, .rule = "tier = none", .file = "--tier"},
+         "",
+         "by \"tier = none\""},
     };
     struct record record;
 
@@ -193,6 +197,15 @@ TEST(each_reason_has_its_own_fix)
         assert_int_equal(strstr(local.at, "Add \"allow") != NULL, cases[i].hint[0] != '\0');
         assert_null(strchr(remote.at, '/'));
     }
+}
+
+TEST(a_request_that_broke_no_rule_gets_no_fix)
+{
+    const struct record record = {.reason = REASON_REQUEST, .host = "a.test", .detail = "why"};
+    AUTO_BUFFER struct buffer text = {0};
+
+    hint_explain(&record, "~/u.ini", &text);
+    assert_string_equal(text.at, "refused a.test (why)");
 }
 
 TEST(an_explanation_cannot_start_a_header)
@@ -218,6 +231,7 @@ int main(void)
         cmocka_unit_test(escalated_urls_are_cut_to_their_host),
         cmocka_unit_test(a_long_escalated_command_is_marked_as_cut),
         cmocka_unit_test(each_reason_has_its_own_fix),
+        cmocka_unit_test(a_request_that_broke_no_rule_gets_no_fix),
         cmocka_unit_test(an_explanation_cannot_start_a_header),
     };
 
