@@ -5,7 +5,6 @@ import re
 import socket
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -150,9 +149,10 @@ def test_a_stalled_collector_fills_a_bounded_queue(postern, collector, cleanup):
     suffix = ".".join(["x" * 60] * 3)
 
     def refuse(numbers):
-        with ThreadPoolExecutor(32) as pool:
-            targets = [f"h{each}.{suffix}.test:443" for each in numbers]
-            assert set(pool.map(watched.proxy.status, targets)) == {403}
+        for each in numbers:
+            with watched.proxy.connect() as connection:
+                connection.sendall(f"CONNECT h{each}.{suffix}.test:443 HTTP/1.1\r\n\r\n".encode())
+                assert connection.recv(4096).startswith(b"HTTP/1.1 403")
 
     refuse(range(2800))
     assert watched.value("telemetry_dropped_total") == 0
