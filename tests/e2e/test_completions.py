@@ -25,7 +25,8 @@ ZSH_SETUP = f"""
 fpath=({FOLDER} $fpath); autoload compinit; compinit -u -D
 compadd() {{
     local -a found
-    [[ " $* " == *" -"[OAD]" "* ]] || {{ builtin compadd -O found "$@"; print -l $found >>~/found }}
+    [[ " $* " == *" -"[OAD]" "* ]] || builtin compadd -O found "$@"
+    print -l -- $found >>~/found
     builtin compadd "$@"
 }}
 report() {{ zle complete-word; print END >>~/found; BUFFER=; print REPORTED }}

@@ -3,6 +3,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -35,6 +36,28 @@ def test_systemd_accepts_the_unit(postern, systemd_folder, scratch, folder, flag
 def test_the_system_unit_is_hardened(postern, systemd_folder):
     postern.outside("systemd-analyze", "security", "--offline=true", "--threshold=20",
                     CONTRIB / "systemd/postern-proxy.service").ok()
+
+
+def test_the_system_unit_permits_every_call_that_the_proxy_makes(postern, host, scratch):
+    groups = {block.split()[0]: re.findall(r"^    ([^#\s]+)", block, re.M) for block in
+              postern.outside("systemd-analyze", "syscall-filter").stdout.split("\n\n") if block}
+
+    def expand(names):
+        return {call for name in names
+                for call in (expand(groups[name]) if name in groups else [name])}
+
+    unit = (CONTRIB / "systemd/postern-proxy.service").read_text()
+    permitted = expand(" ".join(re.findall(r"^SystemCallFilter=(.*)", unit, re.M)).split())
+    # LeakSanitizer cannot work under a tracer.
+    proxy = postern.proxy("--allow", "a.test", wrapper=["strace", "-fo", scratch / "trace"],
+                          env={"ASAN_OPTIONS": "detect_leaks=0"})
+    postern.outside("curl", "-fsS", "https://a.test/bytes/1000000", env=proxy.env).ok()
+    for number in (signal.SIGHUP, signal.SIGTERM):
+        os.kill(proxy.process.children()[0], number)
+    assert proxy.process.wait(30) == 0
+    made = set(re.findall(r"^\d+ +(\w+)\(", (scratch / "trace").read_text(), re.M))
+    assert "connect" in made
+    assert made - permitted == set()
 
 
 def test_the_container_starts_with_the_kubernetes_policy(postern, host, cleanup):
