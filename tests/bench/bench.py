@@ -6,7 +6,6 @@ on tmpfs. srt takes part if it is on PATH or in build/srt:
 """
 import argparse
 import contextlib
-import io
 import os
 import platform
 import re
@@ -53,6 +52,8 @@ def main():
     bench = parse_arguments()
     bench.report = Report(sys.stdout)
     search = f"{SOURCE}/build/srt/node_modules/.bin:{os.environ['PATH']}"
+    # The rig prints each command that it runs.
+    sys.stdout = open(os.devnull, "w")
     enter(bench.build.resolve())
     bench.srt = shutil.which("srt", path=search)
     processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
@@ -61,9 +62,7 @@ def main():
     for name in bench.rows or ROWS:
         bench.report.say(f"\n{name}: {ROWS[name].__doc__}")
         machine.reset()
-        # The rig prints each command that it runs.
-        with contextlib.redirect_stdout(io.StringIO()):
-            ROWS[name](bench)
+        ROWS[name](bench)
 
 
 if __name__ == "__main__":

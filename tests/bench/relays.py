@@ -1,5 +1,6 @@
 """postern and the other relays, each set up to carry tunnels to the origin with its log on."""
 import os
+import socket
 import time
 from pathlib import Path
 
@@ -97,9 +98,19 @@ class Relay:
         argv = configure(self.folder, port, [*names, NAME], **options)
         self.route = ("127.0.0.1", port, *([] if configure is haproxy else [CONNECT]))
         began = time.perf_counter()
-        self.process = Process(argv).wait_port(port)
+        self.process = Process(argv)
+        self._await_listener(port)
         run(load("idle", 1, 0.001, self.route)).ok()
         self.start_seconds = time.perf_counter() - began
+
+    def _await_listener(self, port):
+        """At a steady millisecond: the rig's growing pauses would be counted as start-up."""
+        while self.process.poll() is None:
+            with socket.socket() as probe:
+                if probe.connect_ex(("127.0.0.1", port)) == 0:
+                    return
+            time.sleep(0.001)
+        raise AssertionError(self.process.describe())
 
     def __enter__(self):
         return self
