@@ -101,7 +101,7 @@ static bool apply_preset(struct loader *loader, struct slice name)
         return fault_set(loader->fault, "presets may be %d deep, and be named %d times in all",
                          PRESET_DEPTH_MAX, PRESETS_READ_MAX);
     if (!presets_find(loader->policy, loader->old, &query, &preset, loader->fault))
-        return false;
+        return loader->before_init;
     if (at->hosts_for != NULL || at->key->apply != apply_allow || at->section != SECTION_NETWORK ||
         at->origin.layer == LAYER_WORKSPACE)
         at->hosts_for = at->key;

@@ -15,7 +15,7 @@ enum {
 
 struct reader {
     struct slice rest;
-    char ending; /* a line feed, unless the text has none */
+    char ending;
     struct ini_entry entry;
     struct slice key_above;
     ini_callback *callback;
@@ -258,13 +258,18 @@ static int take_pair(void *user, const char *section, const char *name, const ch
     return !reader->failed;
 }
 
+char ini_line_ending(struct slice text)
+{
+    return text.length > 0 && memchr(text.at, '\n', text.length) == NULL ? '\r' : '\n';
+}
+
 bool ini_read(struct slice text, const char *name, ini_callback *callback, void *context,
               struct fault *fault)
 {
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
+    static const char byte_order_mark[] = INI_BYTE_ORDER_MARK;
     struct reader reader = {
         .rest = slice_skip(text, slice_starts(text, byte_order_mark) ? strlen(byte_order_mark) : 0),
-        .ending = text.length > 0 && memchr(text.at, '\n', text.length) == NULL ? '\r' : '\n',
+        .ending = ini_line_ending(text),
         .callback = callback,
         .context = context,
         .fault = fault,

@@ -4,6 +4,11 @@
 #include "policy/text/buffer.h"
 #include "policy/text/fault.h"
 
+#define INI_BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+/* What ends the lines of this text: a line feed, unless it has only carriage returns. */
+char ini_line_ending(struct slice text);
+
 /* A section's heading, a key with its value, or a line that continues the key above. */
 struct ini_entry {
     uint32_t line;

@@ -182,8 +182,11 @@ static bool read_layers(struct policy *policy, const struct policy *old, unsigne
     const struct places *places = &policy->places;
     const char *system_file = ledger_printf(policy, "%s/postern.ini", places->system_folder);
     const bool user_file_required = names_config(policy->ledger) && !(options & LOAD_MAY_CREATE);
-    struct loader loader = {
-        .policy = policy, .old = old, .fault = fault, .explains = options & LOAD_EXPLAINED};
+    struct loader loader = {.policy = policy,
+                            .old = old,
+                            .fault = fault,
+                            .explains = options & LOAD_EXPLAINED,
+                            .before_init = options & LOAD_BEFORE_INIT};
 
     policy->ledger->workspace_trusted = options & LOAD_AS_TRUSTED;
     policy->network.rules = table_new();

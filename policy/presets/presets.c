@@ -41,7 +41,7 @@ static bool may_search(enum layer layer, enum shelf shelf)
     return layer != LAYER_WORKSPACE || shelf != SHELF_BESIDE_CONFIG;
 }
 
-static struct preset find_built_in(struct slice name)
+struct preset presets_find_built_in(struct slice name)
 {
     for (const struct built_in_preset *each = presets_built_in; each->name != NULL; each++)
         if (slice_is(name, each->name + 1))
@@ -107,7 +107,7 @@ bool presets_find(struct policy *policy, const struct policy *old, const struct 
         if (!may_search(query->layer, shelf))
             continue;
         if (shelf == SHELF_BUILT_IN)
-            *preset = find_built_in(query->name);
+            *preset = presets_find_built_in(query->name);
         else if (!find_file(policy, old, shelf, query->name, preset, fault))
             return false;
         if (preset->file != NULL && !is_open(query, preset->file))

@@ -20,6 +20,9 @@ struct preset_query {
 bool presets_find(struct policy *policy, const struct policy *old, const struct preset_query *query,
                   struct preset *preset, struct fault *fault);
 
+/* Its file is NULL if there is none. */
+struct preset presets_find_built_in(struct slice name);
+
 /* Adds the name of every preset, sorted and once each. */
 void presets_list(const struct places *places, struct list *names);
 

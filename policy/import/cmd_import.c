@@ -1,0 +1,66 @@
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "policy/config/ledger.h"
+#include "policy/config/storage.h"
+#include "policy/import/import.h"
+
+/* A pipe will do as well as a file. */
+static bool read_input(const char *path, struct buffer *text, struct fault *fault)
+{
+    AUTO_CLOSE int fd =
+        strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
+
+    return (fd >= 0 && storage_read_fd(fd, LEDGER_FILE_SIZE_MAX, text)) ||
+           fault_errno(fault, "cannot read %s", path);
+}
+
+static int import_main(const struct arguments *arguments)
+{
+    AUTO_IMPORT struct import import = {.list_denies = arguments_has(arguments, "deny")};
+    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER struct buffer ini = {0};
+    const char *path = arguments->operands[0];
+    struct fault fault;
+
+    if (arguments->operand_count != 1)
+        return command_misused(arguments->command, "name one file, or - for standard input");
+    if (!read_input(path, &text, &fault)) {
+        fault_say("%s", fault.text);
+        return STATUS_USAGE;
+    }
+    if (!import_read(&import, buffer_slice(&text), &fault)) {
+        fault_say("%s:%s", path, fault.text);
+        return STATUS_USAGE;
+    }
+    for (size_t i = 0; i < import.notes.count; i++)
+        fault_say("%s", import.notes.at[i]);
+    import_format(&import, &ini);
+    if (ini.length == 0 || ini.failed) {
+        fault_say("%s: %s", path, ini.failed ? "out of memory" : "found no rule to carry over");
+        return STATUS_FAILED;
+    }
+    (void)fputs(ini.at, stdout);
+    return STATUS_OK;
+}
+
+static const struct flag flags[] = {
+    {"deny", NULL, "a plain list is of hosts to refuse"},
+    {0},
+};
+
+const struct command cmd_import = {
+    .name = "import",
+    .operands = "FILE",
+    .summary = "print another tool's rules as INI",
+    .details = "Reads the settings JSON of Claude Code or sandbox-runtime, a squid.conf with\n"
+               "dstdomain lists, or a plain list of hosts. It changes no file, and names on\n"
+               "standard error each item that it could not carry over.\n\n"
+               "Examples:\n"
+               "  postern import ~/.srt-settings.json >> ~/.config/postern/postern.ini\n"
+               "  postern import --deny blocked.txt\n",
+    .flags = flags,
+    .main = import_main,
+};

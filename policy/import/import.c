@@ -1,0 +1,145 @@
+#include "policy/import/import.h"
+
+#include <ctype.h>
+#include <search.h>
+#include <string.h>
+
+#include "policy/config/ini.h"
+#include "policy/net/pattern.h"
+
+static const char *const key_names[IMPORT_KEYS] = {"allow", "deny",    "write",  "read",
+                                                   "hide",  "protect", "sockets"};
+
+void import_leave(struct import *import, const char *where, const char *why)
+{
+    list_printf(&import->notes, "%s: not carried over: %s", where, why);
+}
+
+static bool spell_host(struct slice item, struct buffer *out, struct fault *why)
+{
+    struct pattern pattern;
+
+    if (!pattern_parse(&pattern, slice_trim(item), why))
+        return false;
+    pattern_format(&pattern, out);
+    return true;
+}
+
+static bool spell_path(enum import_key key, struct slice path, struct buffer *out,
+                       struct fault *why)
+{
+    const bool opens = key != IMPORT_HIDE && key != IMPORT_PROTECT;
+    bool has_quote[2] = {false, false};
+
+    if (slice_ends(path, "/**"))
+        path.length -= opens ? strlen("/**") : strlen("**");
+    for (size_t i = 0; i < path.length; i++) {
+        if (iscntrl((uint8_t)path.at[i]))
+            return fault_set(why, "the path has a control character");
+        if (opens && path.at[i] == '*')
+            return fault_set(why, "%s takes whole paths, not \"%.*s\"", key_names[key],
+                             SLICE_ARGS(path));
+        has_quote[0] |= path.at[i] == '"';
+        has_quote[1] |= path.at[i] == '\'';
+        buffer_add(out, path.at[i] == '$' ? slice_of("$$") : (struct slice){path.at + i, 1});
+    }
+    if (path.length == 0 || (has_quote[0] && has_quote[1]) ||
+        (path.at[0] == '~' && path.length > 1 && path.at[1] != '/'))
+        return fault_set(why, "\"%.*s\" cannot be written as a path", SLICE_ARGS(path));
+    if (key == IMPORT_WRITE &&
+        (slice_is(path, ".") || slice_is(path, "./") || slice_is(path, "/tmp")))
+        return fault_set(why,
+                         "\"%.*s\" is not needed: the workspace and a private /tmp are writable",
+                         SLICE_ARGS(path));
+    if (opens && (slice_is(path, "/") || slice_is(path, "~") || slice_is(path, "~/")))
+        return fault_set(why, "\"%.*s\" would open everything: name folders, or set mode = network",
+                         SLICE_ARGS(path));
+    return true;
+}
+
+void import_add(struct import *import, enum import_key key, struct slice item, const char *where)
+{
+    AUTO_BUFFER struct buffer spelled = {0};
+    struct fault why;
+
+    if (key <= IMPORT_DENY ? spell_host(item, &spelled, &why)
+                           : spell_path(key, item, &spelled, &why))
+        list_add(&import->items[key], buffer_slice(&spelled));
+    else
+        import_leave(import, where, why.text);
+    import->notes.failed |= spelled.failed || import->items[key].failed;
+}
+
+bool import_read(struct import *import, struct slice text, struct fault *fault)
+{
+    size_t first = 0;
+
+    text =
+        slice_skip(text, slice_starts(text, INI_BYTE_ORDER_MARK) ? strlen(INI_BYTE_ORDER_MARK) : 0);
+    if (text.length > 0 && memchr(text.at, '\0', text.length) != NULL)
+        return fault_set(fault, "1: the file has NUL bytes: save it as UTF-8 text");
+    while (first < text.length && isspace((uint8_t)text.at[first]))
+        first++;
+
+    /* A list may start with an IPv6 address in brackets, and JSON with a comment it may not have.
+     */
+    const struct slice start = slice_skip(text, first);
+    const bool is_json = slice_starts(start, "{") || slice_starts(start, "//") ||
+                         slice_starts(start, "/*") ||
+                         (slice_starts(start, "[") && memchr(start.at, '"', start.length) != NULL);
+    if (!is_json)
+        import_read_lines(import, text);
+    else if (!import_read_json(import, text, fault))
+        return false;
+    return !import->notes.failed || fault_set(fault, "1: out of memory");
+}
+
+static int compare_text(const void *a, const void *b)
+{
+    return strcmp(a, b);
+}
+
+static void keep_text(void *text)
+{
+    (void)text;
+}
+
+static void format_key(const struct list *items, const char *name, struct buffer *out)
+{
+    void *seen = NULL;
+
+    for (size_t i = 0; i < items->count; i++) {
+        char *const *found = tsearch(items->at[i], &seen, compare_text);
+        if (found != NULL && *found != items->at[i])
+            continue;
+        buffer_printf(out, "%s = ", name);
+        ini_add_item(out, slice_of(items->at[i]));
+        buffer_add_byte(out, '\n');
+    }
+    tdestroy(seen, keep_text);
+}
+
+void import_format(const struct import *import, struct buffer *out)
+{
+    const char *open = NULL;
+
+    for (enum import_key key = 0; key < IMPORT_KEYS; key++) {
+        const char *section = key <= IMPORT_DENY ? "network" : "filesystem";
+        if (import->items[key].count == 0)
+            continue;
+        if (open == NULL || strcmp(open, section) != 0)
+            buffer_printf(out, "%s[%s]\n", open != NULL ? "\n" : "", section);
+        open = section;
+        if (key == IMPORT_ALLOW)
+            buffer_add_text(out,
+                            "# With no port these allow 80 and 443. Add :22, or :* for all.\n");
+        format_key(&import->items[key], key_names[key], out);
+    }
+}
+
+void import_free(struct import *import)
+{
+    for (size_t i = 0; i < IMPORT_KEYS; i++)
+        list_free(&import->items[i]);
+    list_free(&import->notes);
+}

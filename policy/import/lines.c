@@ -1,0 +1,169 @@
+/* Reads lists of hosts, one or more a line, and the dstdomain lists of a squid.conf. */
+#include <stdio.h>
+#include <string.h>
+
+#include "policy/config/ini.h"
+#include "policy/import/import.h"
+
+enum {
+    WHERE_SIZE = 32,
+    ACCESS_NAMES_MAX = 1024,
+};
+
+/* What a squid.conf's http_access lines do with each named list. */
+struct access {
+    bool any;
+    struct list allowed, denied;
+};
+
+struct cursor {
+    struct slice rest;
+    char ending;
+    unsigned number;
+    char where[WHERE_SIZE];
+};
+
+static struct cursor begin(struct slice text)
+{
+    return (struct cursor){.rest = text, .ending = ini_line_ending(text)};
+}
+
+/* The next line that says something, with no comment. */
+static bool next_line(struct cursor *cursor, struct slice *line)
+{
+    while (cursor->rest.length > 0) {
+        struct slice whole;
+        (void)slice_cut(&cursor->rest, cursor->ending, &whole);
+        (void)snprintf(cursor->where, sizeof(cursor->where), "line %u", ++cursor->number);
+        whole.length -= slice_ends(whole, "\r");
+        (void)slice_cut(&whole, '#', line);
+        *line = slice_trim(*line);
+        if (line->length > 0 && line->at[0] != ';')
+            return true;
+    }
+    return false;
+}
+
+static bool has_name(const struct list *names, struct slice name)
+{
+    for (size_t i = 0; i < names->count; i++)
+        if (slice_is(name, names->at[i]))
+            return true;
+    return false;
+}
+
+static void read_access(struct slice line, struct access *access)
+{
+    struct slice word;
+
+    if (!ini_next_item(&line, false, &word) || !slice_is(word, "http_access") ||
+        !ini_next_item(&line, false, &word))
+        return;
+
+    const bool denies = slice_is(word, "deny");
+    access->any = true;
+    while (ini_next_item(&line, false, &word)) {
+        const bool negated = slice_starts(word, "!");
+        struct list *names = denies != negated ? &access->denied : &access->allowed;
+        if (names->count < ACCESS_NAMES_MAX)
+            list_add(names, slice_skip(word, negated));
+    }
+}
+
+/* `line` starts after the word "acl". */
+static void read_acl(struct import *import, struct slice line, const struct access *access,
+                     const char *where)
+{
+    struct slice name;
+    struct slice word;
+
+    if (!ini_next_item(&line, false, &name) || !ini_next_item(&line, false, &word) ||
+        !slice_is(word, "dstdomain")) {
+        list_printf(&import->notes, "%s: not carried over: acl %.*s is not a dstdomain list", where,
+                    SLICE_ARGS(name));
+        return;
+    }
+
+    const bool denied = access->any ? has_name(&access->denied, name) : import->list_denies;
+    if (access->any && !denied && !has_name(&access->allowed, name)) {
+        list_printf(&import->notes, "%s: not carried over: no http_access line uses acl %.*s",
+                    where, SLICE_ARGS(name));
+        return;
+    }
+    while (ini_next_item(&line, false, &word)) {
+        if (slice_starts(word, "\""))
+            list_printf(&import->notes, "%s: not carried over: import the file %.*s by itself%s",
+                        where, SLICE_ARGS(word), denied ? ", with --deny" : "");
+        else if (!slice_starts(word, "-"))
+            import_add(import, denied ? IMPORT_DENY : IMPORT_ALLOW, word, where);
+    }
+}
+
+static bool is_host_like(struct slice word)
+{
+    return memchr(word.at, '.', word.length) != NULL || memchr(word.at, ':', word.length) != NULL ||
+           slice_is_nocase(word, "localhost");
+}
+
+/* A title, a column's heading or a directive would otherwise pass for hosts with short names. */
+static bool is_all_hosts(struct slice line)
+{
+    struct slice word;
+
+    while (ini_next_item(&line, true, &word) && word.at[0] != ';')
+        if (!is_host_like(word))
+            return false;
+    return true;
+}
+
+static void read_hosts(struct import *import, struct slice line, const char *where)
+{
+    AUTO_BUFFER struct buffer scratch = {0};
+    struct slice names = line;
+    struct slice word;
+
+    if (ini_next_item(&names, true, &word) && names.length > 0 &&
+        (slice_is(word, "0.0.0.0") || slice_is(word, "127.0.0.1"))) {
+        if (!import->list_denies) {
+            import_leave(import, where, "it is a line of a block list: import it with --deny");
+            return;
+        }
+        line = names;
+    }
+    if (!is_all_hosts(line)) {
+        list_printf(&import->notes,
+                    "%s: not carried over: the line that starts \"%.*s\" is not "
+                    "a list of full host names",
+                    where, SLICE_ARGS(word));
+        return;
+    }
+    while (ini_next_item(&line, true, &word) && word.at[0] != ';') {
+        (void)ini_unquote(&word, &scratch); /* an open quote makes it no host */
+        import_add(import, import->list_denies ? IMPORT_DENY : IMPORT_ALLOW, word, where);
+    }
+}
+
+void import_read_lines(struct import *import, struct slice text)
+{
+    struct access access = {0};
+    struct cursor cursor = begin(text);
+    struct slice line;
+    struct slice word;
+
+    while (next_line(&cursor, &line))
+        read_access(line, &access);
+    for (cursor = begin(text); next_line(&cursor, &line);) {
+        struct slice rest = line;
+        (void)ini_next_item(&rest, false, &word);
+        if (slice_is(word, "acl"))
+            read_acl(import, rest, &access, cursor.where);
+        else if (slice_is(word, "http_access"))
+            import_leave(import, cursor.where,
+                         "the order and conditions of http_access; in postern a deny always wins");
+        else
+            read_hosts(import, slice_starts(line, "- ") ? rest : line, cursor.where);
+    }
+    import->notes.failed |= access.allowed.failed || access.denied.failed;
+    list_free(&access.allowed);
+    list_free(&access.denied);
+}
