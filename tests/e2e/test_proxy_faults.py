@@ -15,6 +15,9 @@ from rig.peers import (descriptors, echoes, heap_kib, is_readable, is_sanitized,
                        read_all, reset, status_field)
 from rig.postern import read_head
 
+# POSTERN_SOAK=200000 makes it the long soak. Read here: tests get an environment of their own.
+SOAK_CONNECTIONS = int(os.environ.get("POSTERN_SOAK", 4000))
+
 
 @pytest.fixture(autouse=True)
 def many_descriptors():
@@ -263,8 +266,7 @@ def test_the_proxy_is_confined(postern):
 
 
 def test_a_soak_of_mixed_connections_ends_flat(postern, host):
-    """POSTERN_SOAK=200000 makes it the long one."""
-    total = int(os.environ.get("POSTERN_SOAK", 4000))
+    total = SOAK_CONNECTIONS
     proxy = postern.proxy("--allow", "a.test:*", "--deny", "denied.test")
     kinds = [(b"CONNECT a.test:7 HTTP/1.1\r\n\r\nping", b"ping"),
              (b"\5\1\0\5\1\0\3\6a.test\0\7ping", b"ping"),
