@@ -146,9 +146,9 @@ TEST(a_denial_is_remembered_when_its_cause_makes_room)
 {
     AUTO_SUMMARY struct summary *summary = summary_new();
 
-    for (uint16_t port = 0; port <= SUMMARY_CAUSES_MAX; port++) {
+    for (unsigned port = 0; port <= SUMMARY_CAUSES_MAX; port++) {
         struct record record = refusal(1, port);
-        record.port = port;
+        record.port = (uint16_t)port;
         record.reason = port == 0 ? REASON_DENIED : REASON_UNLISTED;
         assert_int_equal(summary_add(summary, &record), port == 0);
         assert_int_equal(summary->hosts[0]->barred, port == SUMMARY_CAUSES_MAX);

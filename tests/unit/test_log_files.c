@@ -111,9 +111,9 @@ TEST(many_writers_rotate_and_a_follower_misses_nothing)
     uint64_t afterwards[WRITERS] = {0};
     int status = 0;
 
-    for (uint16_t i = 0; i < WRITERS; i++)
+    for (size_t i = 0; i < WRITERS; i++)
         if (fork() == 0)
-            write_share(i);
+            write_share((uint16_t)i);
     while (waitpid(-1, &status, WNOHANG) >= 0) {
         assert_int_equal(status, 0);
         read_in_order(follower, followed);
