@@ -8,10 +8,11 @@
 struct finding {
     const struct rules *rules;
     uint16_t port;
-    enum address_class class;      /* a rule counts only if it opens this class */
-    const struct rule *match;      /* covers the host and the port */
-    const struct rule *other_port; /* covers the host alone */
-    const struct rule *too_wide;   /* covers both, and does not open the class */
+    enum address_class class;       /* a rule counts only if it opens this class */
+    const struct rule *match;       /* covers the host and the port */
+    const struct rule *range_match; /* likewise, and is an address or a range */
+    const struct rule *other_port;  /* covers the host alone */
+    const struct rule *too_wide;    /* covers both, and does not open the class */
     bool opens_private;
 };
 
@@ -40,6 +41,8 @@ static void note(void *context, const struct rule *rule)
             table_keep_first(&finding->too_wide, rule);
     } else if (covers_port) {
         table_keep_first(&finding->match, rule);
+        if (rule->kind == PATTERN_RANGE)
+            table_keep_first(&finding->range_match, rule);
         finding->opens_private |= rule->opens_private != 0;
     } else {
         table_keep_first(&finding->other_port, rule);
@@ -143,7 +146,9 @@ struct verdict rules_judge_address(const struct rules *rules, const char *client
     if (class == ADDRESS_PUBLIC)
         return table_verdict(rules, NULL, OUTCOME_ALLOW, REASON_UNLISTED);
 
-    const struct rule *opener = find(rules, ROLE_ALLOW, client, &literal, class).match;
+    /* A rule for localhost opens loopback to that host alone, not to names that lead there. */
+    const struct finding naming = find(rules, ROLE_ALLOW, client, &literal, class);
+    const struct rule *opener = table_is_localhost(target) ? naming.match : naming.range_match;
     if (opener == NULL && class == ADDRESS_PRIVATE && !target->is_address) {
         const struct finding named = find(rules, ROLE_ALLOW, client, target, ADDRESS_PUBLIC);
         opener = named.opens_private ? named.match : NULL;
