@@ -5,7 +5,7 @@
 #include "launcher/isolation/doctor/host.h"
 #include "proxy/proxy.h"
 
-static void examine_telemetry(struct report *report, const struct policy *policy)
+static void examine_telemetry(struct chart *chart, const struct policy *policy)
 {
     char name[TARGET_TEXT_SIZE];
     struct fault fault;
@@ -13,16 +13,16 @@ static void examine_telemetry(struct report *report, const struct policy *policy
     if (!policy->telemetry.otlp.is_set)
         return;
     if (proxy_probe_telemetry(policy, &fault))
-        report_add(report, "telemetry", GRADE_OK, NULL, "%s answers",
-                   target_format(&policy->telemetry.otlp.target, name));
+        chart_add(chart, "telemetry", GRADE_OK, NULL, "%s answers",
+                  target_format(&policy->telemetry.otlp.target, name));
     else
-        report_add(report, "telemetry", GRADE_WEAKER,
-                   "start the collector, or correct otlp under [telemetry]", "%s", fault.text);
+        chart_add(chart, "telemetry", GRADE_WEAKER,
+                  "start the collector, or correct otlp under [telemetry]", "%s", fault.text);
 }
 
 static int doctor_main(const struct arguments *arguments)
 {
-    struct report report = {0};
+    struct chart chart = {0};
     struct fault fault;
     AUTO_POLICY struct policy *policy = policy_load(arguments, &fault);
     AUTO_PLAN struct plan *plan = policy != NULL ? plan_build(policy, &fault) : NULL;
@@ -35,14 +35,14 @@ static int doctor_main(const struct arguments *arguments)
         fault_say("%s", policy->warnings.at[i]);
     /* The probes wait for their children, which a caller's SIG_IGN would prevent. */
     (void)signal(SIGCHLD, SIG_DFL);
-    host_examine(&report);
-    boundary_examine(&report, policy, plan);
-    examine_telemetry(&report, policy);
-    if (!report_finish(&report, arguments_has(arguments, "json"))) {
+    host_examine(&chart);
+    boundary_examine(&chart, policy, plan);
+    examine_telemetry(&chart, policy);
+    if (!chart_finish(&chart, arguments_has(arguments, "json"))) {
         fault_say("cannot write the report");
         return STATUS_FAILED;
     }
-    return report.any_failed ? STATUS_FAILED : STATUS_OK;
+    return chart.any_failed ? STATUS_FAILED : STATUS_OK;
 }
 
 static const struct flag flags[] = {

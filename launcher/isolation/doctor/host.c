@@ -44,33 +44,33 @@ static const char *namespaces_fix(void)
     return "use Linux 5.12 or later with CONFIG_USER_NS, outside a chroot";
 }
 
-static void examine_landlock(struct report *report)
+static void examine_landlock(struct chart *chart)
 {
     const int abi = landlock_abi();
 
     if (abi < LANDLOCK_ABI_REFER)
-        report_add(report, "landlock", GRADE_WEAKER,
-                   "use Linux 5.19 or later, with landlock in the lsm= boot option",
-                   "%s: with namespaces, named pipes of processes outside stay writable",
-                   abi == 0 ? "not available" : "ABI 1, which only the fallback uses");
+        chart_add(chart, "landlock", GRADE_WEAKER,
+                  "use Linux 5.19 or later, with landlock in the lsm= boot option",
+                  "%s: with namespaces, named pipes of processes outside stay writable",
+                  abi == 0 ? "not available" : "ABI 1, which only the fallback uses");
     else
-        report_add(report, "landlock", GRADE_OK, NULL, "ABI %d", abi);
+        chart_add(chart, "landlock", GRADE_OK, NULL, "ABI %d", abi);
 }
 
-void host_examine(struct report *report)
+void host_examine(struct chart *chart)
 {
     struct fault lack;
 
     if (backend_namespaces.probe(&lack))
-        report_add(report, "namespaces", GRADE_OK, NULL, "user, mount, PID, IPC, UTS and network");
+        chart_add(chart, "namespaces", GRADE_OK, NULL, "user, mount, PID, IPC, UTS and network");
     else
-        report_add(report, "namespaces", GRADE_WEAKER, namespaces_fix(), "%s", lack.text);
-    examine_landlock(report);
+        chart_add(chart, "namespaces", GRADE_WEAKER, namespaces_fix(), "%s", lack.text);
+    examine_landlock(chart);
     if (broker_is_possible(false, &lack))
-        report_add(report, "broker", GRADE_OK, NULL, "seccomp notification is available");
+        chart_add(chart, "broker", GRADE_OK, NULL, "seccomp notification is available");
     else
-        report_add(report, "broker", GRADE_WEAKER,
-                   "run postern outside any other sandbox; on WSL, set networkingMode=nat in "
-                   ".wslconfig",
-                   "%s", lack.text);
+        chart_add(chart, "broker", GRADE_WEAKER,
+                  "run postern outside any other sandbox; on WSL, set networkingMode=nat in "
+                  ".wslconfig",
+                  "%s", lack.text);
 }

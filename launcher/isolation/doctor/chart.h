@@ -11,16 +11,16 @@ enum grade {
 
 struct json_t;
 
-/* Zero is an empty report. A failed allocation sticks. */
-struct report {
+/* Zero is an empty chart. A failed allocation sticks. */
+struct chart {
     struct json_t *checks;
     const char *isolation; /* NULL for none */
     bool any_failed, out_of_memory;
 };
 
 /* `fix` may be NULL. */
-void report_add(struct report *report, const char *name, enum grade grade, const char *fix,
-                const char *format, ...) __attribute__((format(printf, 5, 6)));
+void chart_add(struct chart *chart, const char *name, enum grade grade, const char *fix,
+               const char *format, ...) __attribute__((format(printf, 5, 6)));
 
 /* Prints to standard output and frees. False if that failed. */
-bool report_finish(struct report *report, bool as_json);
+bool chart_finish(struct chart *chart, bool as_json);

@@ -1,4 +1,4 @@
-#include "launcher/isolation/doctor/report.h"
+#include "launcher/isolation/doctor/chart.h"
 
 #include <jansson.h>
 #include <stdarg.h>
@@ -11,8 +11,8 @@ static const char *const grade_names[] = {
     [GRADE_OK] = "ok",
 };
 
-void report_add(struct report *report, const char *name, enum grade grade, const char *fix,
-                const char *format, ...)
+void chart_add(struct chart *chart, const char *name, enum grade grade, const char *fix,
+               const char *format, ...)
 {
     AUTO_BUFFER struct buffer shown = {0};
     va_list arguments;
@@ -25,13 +25,13 @@ void report_add(struct report *report, const char *name, enum grade grade, const
         buffer_add_visible(&shown, slice_of(text));
         free(text);
     }
-    if (report->checks == NULL)
-        report->checks = json_array();
+    if (chart->checks == NULL)
+        chart->checks = json_array();
     json_t *check = json_pack("{s:s, s:s, s:s, s:s*}", "name", name, "status", grade_names[grade],
                               "detail", buffer_text(&shown), "fix", fix);
-    if (json_array_append_new(report->checks, check) < 0 || length < 0 || shown.failed)
-        report->out_of_memory = true;
-    report->any_failed |= grade == GRADE_FAILED;
+    if (json_array_append_new(chart->checks, check) < 0 || length < 0 || shown.failed)
+        chart->out_of_memory = true;
+    chart->any_failed |= grade == GRADE_FAILED;
 }
 
 static const char *field(const json_t *check, const char *name)
@@ -51,26 +51,26 @@ static void print_rows(const json_t *checks)
     }
 }
 
-static bool print_json(const struct report *report)
+static bool print_json(const struct chart *chart)
 {
     json_t *whole =
-        json_pack("{s:b, s:s, s:O}", "ok", !report->any_failed, "isolation",
-                  report->isolation != NULL ? report->isolation : "none", "checks", report->checks);
+        json_pack("{s:b, s:s, s:O}", "ok", !chart->any_failed, "isolation",
+                  chart->isolation != NULL ? chart->isolation : "none", "checks", chart->checks);
     const bool printed = json_dumpf(whole, stdout, JSON_INDENT(2)) == 0 && putchar('\n') != EOF;
 
     json_decref(whole);
     return printed;
 }
 
-bool report_finish(struct report *report, bool as_json)
+bool chart_finish(struct chart *chart, bool as_json)
 {
-    bool printed = !report->out_of_memory;
+    bool printed = !chart->out_of_memory;
 
     if (printed && as_json)
-        printed = print_json(report);
+        printed = print_json(chart);
     else if (printed)
-        print_rows(report->checks);
-    json_decref(report->checks);
-    report->checks = NULL;
+        print_rows(chart->checks);
+    json_decref(chart->checks);
+    chart->checks = NULL;
     return printed && fflush(stdout) == 0;
 }
