@@ -265,6 +265,7 @@ def test_the_proxy_is_confined(postern):
     assert "Permission denied" in postern.outside("cat", f"/proc/{pid}/environ").stderr
 
 
+@pytest.mark.timeout(120 + SOAK_CONNECTIONS // 200)
 def test_a_soak_of_mixed_connections_ends_flat(postern, host):
     total = SOAK_CONNECTIONS
     proxy = postern.proxy("--allow", "a.test:*", "--deny", "denied.test")
