@@ -37,7 +37,8 @@ static const int unconditional[] = {
     SCMP_SYS(rt_sigaction), SCMP_SYS(rt_sigreturn),
     /* The C library's resolver. It binds a netlink socket to list this host's addresses. */
     SCMP_SYS(fstat), SCMP_SYS(stat), SCMP_SYS(newfstatat), SCMP_SYS(statx), SCMP_SYS(lseek),
-    SCMP_SYS(pread64), SCMP_SYS(uname), SCMP_SYS(sendmmsg), SCMP_SYS(bind),
+    SCMP_SYS(pread64), SCMP_SYS(access), SCMP_SYS(faccessat), SCMP_SYS(uname), SCMP_SYS(sendmmsg),
+    SCMP_SYS(bind),
 #if __SIZEOF_POINTER__ == 4
     SCMP_SYS(mmap2), SCMP_SYS(_llseek), SCMP_SYS(fstat64), SCMP_SYS(stat64), SCMP_SYS(fstatat64),
     SCMP_SYS(send), SCMP_SYS(recv), SCMP_SYS(futex_time64), SCMP_SYS(clock_gettime64),
