@@ -11,8 +11,8 @@ import time
 import pytest
 
 from rig import wait_for
-from rig.peers import (descriptors, echoes, heap_kib, is_readable, is_sanitized, proxy_pid,
-                       read_all, reset, status_field)
+from rig.peers import (catch_up, descriptors, echoes, heap_kib, is_readable, is_sanitized,
+                       proxy_pid, read_all, reset, status_field)
 from rig.postern import read_head
 
 # POSTERN_SOAK=200000 makes it the long soak. Read here: tests get an environment of their own.
@@ -87,7 +87,7 @@ def test_running_out_of_descriptors(postern, left):
 
 def test_a_hanging_resolver_stalls_only_the_names_that_wait_for_it(postern):
     proxy = postern.proxy("--allow", "*.test:7",
-                          env={"POSTERN_TEST_PROXY_SPEEDUP": 10, "RES_OPTIONS": "timeout:30"})
+                          env={"POSTERN_TEST_PROXY_SPEEDUP": 6, "RES_OPTIONS": "timeout:30"})
 
     def wait_for_name(number):
         connection = proxy.connect()
@@ -95,6 +95,7 @@ def test_a_hanging_resolver_stalls_only_the_names_that_wait_for_it(postern):
         return connection
 
     waiting = [wait_for_name(number) for number in range(32 + 512)]
+    catch_up(proxy)
     head = proxy.request_tunnel("one-more.hang.test:7")[1]
     assert head.startswith("HTTP/1.1 503 ") and "waiting for the resolver" in head
     assert int(status_field(proxy_pid(proxy), "Threads")) == 1 + 32
@@ -136,11 +137,11 @@ def test_slow_heads_by_the_thousand_get_408(postern):
 
 
 def test_a_resting_connection_is_closed_without_a_word(postern):
-    proxy = postern.proxy("--allow", "a.test", env={"POSTERN_TEST_PROXY_SPEEDUP": 60})
+    proxy = postern.proxy("--allow", "a.test", env={"POSTERN_TEST_PROXY_SPEEDUP": 30})
     start = time.monotonic()
     connection, head = proxy.ask("HEAD http://a.test/ HTTP/1.1\r\n\r\n")
     assert " 200 " in head and read_all(connection) == b""
-    assert time.monotonic() - start > 1.9
+    assert time.monotonic() - start > 3.9
 
 
 def push_until_blocked(connection):

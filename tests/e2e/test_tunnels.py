@@ -1,4 +1,5 @@
 """CONNECT tunnels through `postern proxy`: who gets one, and how bytes and ends cross it."""
+import contextlib
 import hashlib
 import random
 import socket
@@ -8,7 +9,7 @@ import time
 import pytest
 
 from rig import wait_for
-from rig.peers import descriptors, drain, echoes, is_readable, proxy_pid, read_all, reset
+from rig.peers import catch_up, descriptors, drain, echoes, is_readable, proxy_pid, read_all, reset
 
 RELAYS = pytest.mark.parametrize("env", [{}, {"POSTERN_TEST_NO_SPLICE": "1"}],
                                  ids=["splice", "copy"])
@@ -54,7 +55,7 @@ def test_a_name_may_not_lead_to_a_private_address_or_this_machine(postern, host,
 
 
 def test_an_unreachable_host_is_a_502_or_504_with_the_cause(postern, host, log):
-    proxy = postern.proxy("--allow", "*.test:*", env={"POSTERN_TEST_PROXY_SPEEDUP": 30})
+    proxy = postern.proxy("--allow", "*.test:*", env={"POSTERN_TEST_PROXY_SPEEDUP": 15})
     for target, status, cause in [(f"a.test:{host.CLOSED}", 502, "connection refused"),
                                   ("nx.test:443", 502, "does not resolve"),
                                   ("dead.test:443", 504, "timed out")]:
@@ -187,8 +188,10 @@ def test_an_idle_tunnel_outlives_an_hour_but_not_a_day(postern):
 
     def try_to_open():
         """The other limits are now a millisecond or two."""
-        connection, head = proxy.request_tunnel("203.0.113.10:7")
-        return " 200 " in head and connection
+        with contextlib.suppress(ConnectionError):
+            connection, head = proxy.request_tunnel("203.0.113.10:7")
+            return " 200 " in head and connection
+        return None
 
     tunnel = wait_for(try_to_open)
     start = time.monotonic()
@@ -239,6 +242,7 @@ def test_questions_are_bounded_and_end_when_their_clients_leave(postern, host):
         return connection
 
     waiting = [ask_about(f"n{number}.test") for number in [*range(64), 0]]
+    catch_up(proxy)
     assert "too many other questions" in proxy.request_tunnel("one-more.test:443")[1]
     assert not any(is_readable(each, 0) for each in waiting)
     host.assert_saw_nothing()

@@ -39,6 +39,11 @@ def reset(connection):
     connection.close()
 
 
+def catch_up(proxy):
+    """Returns once the proxy has read what was sent before: a refusal takes it several turns."""
+    assert proxy.status("no port") == 400
+
+
 def proxy_pid(proxy):
     return wait_for(proxy.process.children, "the proxy process")[0]
 
