@@ -107,6 +107,9 @@ void command_exec(const struct command_start *start, const struct launch *launch
 
     if (start->blocked)
         channel_fail(&launch->channel, STATUS_BLOCKED, &start->why_blocked);
+    /* An exec does this for a command. The broker cannot read a caller otherwise. */
+    if (launch->request.trial != NULL)
+        (void)prctl(PR_SET_DUMPABLE, 1);
     /* The limits come last: the steps before them need descriptors and memory. */
     if (!lead_group(start->terminal, &fault) || !privileges_drop(&fault) ||
         !landlock_enforce(start->ruleset, &fault) ||
