@@ -108,6 +108,8 @@ static bool show(struct query *query, const struct arguments *arguments, struct 
     if (reader == NULL || !(as_json ? listing_print(query, reader, fault)
                                     : show_summary(query, reader, arguments, fault)))
         return false;
+    if (reader_left_files_out(reader))
+        fault_say("only the newest %d files of the log were read", READER_FILES_MAX);
     if (fflush(stdout) == 0 && !ferror(stdout))
         listing_note_skipped(reader, &told);
     return true;

@@ -28,6 +28,7 @@ struct reader {
     size_t newer_count;
     off_t offset;
     uint64_t skipped;
+    bool left_files_out;
     bool overlong; /* the rest of this line is being passed over */
     size_t start, end;
     char bytes[READER_LINE_MAX];
@@ -79,14 +80,16 @@ static bool scan_once(struct reader *reader, struct fault *fault)
 {
     size_t missing = 0;
 
-    for (uint32_t age = 0; missing < 3 && reader->newer_count < READER_FILES_MAX; age++) {
+    for (uint32_t age = 0; missing < 3; age++) {
         struct log_file file;
         if (!open_file(reader, age, &file, fault))
             return false;
         missing = file.fd < 0 ? missing + 1 : 0;
         if (file.fd < 0)
             continue;
-        if (is_same(&reader->current, &file)) {
+        const bool is_current = is_same(&reader->current, &file);
+        if (is_current || reader->newer_count == READER_FILES_MAX) {
+            reader->left_files_out |= !is_current;
             storage_close(&file.fd);
             break;
         }
@@ -262,6 +265,11 @@ enum reader_step reader_next(struct reader *reader, const struct filter *filter,
 uint64_t reader_skipped(const struct reader *reader)
 {
     return reader->skipped + has_fragment(reader);
+}
+
+bool reader_left_files_out(const struct reader *reader)
+{
+    return reader->left_files_out;
 }
 
 bool reader_summarize(struct reader *reader, const struct filter *filter, struct summary *summary,

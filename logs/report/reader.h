@@ -38,6 +38,9 @@ enum reader_step reader_next(struct reader *reader, const struct filter *filter,
 /* At READER_END: how many lines were not records, an unfinished last one among them. */
 uint64_t reader_skipped(const struct reader *reader);
 
+/* Whether the log has more than READER_FILES_MAX files, so that its oldest are not read. */
+bool reader_left_files_out(const struct reader *reader);
+
 /* Adds every remaining record that passes the filter. */
 bool reader_summarize(struct reader *reader, const struct filter *filter, struct summary *summary,
                       struct fault *fault);

@@ -148,6 +148,21 @@ def test_the_report_says_when_it_leaves_hosts_out(postern, log, count):
     assert ("more hosts than these" in page) == (count > 2000)
 
 
+@pytest.mark.parametrize("rotated", [255, 256])
+def test_only_so_many_rotated_files_are_read(postern, log, rotated):
+    for age in range(rotated + 1):
+        write(log.path.with_name(f"log.jsonl.{age}") if age else log.path, line(f"h{age}.test"))
+    assert hosts(postern) == [f"h{age}.test" for age in range(255, -1, -1)]
+    assert ("only the newest 256 files" in postern("log").stderr) == (rotated > 255)
+
+
+def test_the_latest_escalations_follow_the_table(postern, log):
+    write(log.path, "".join(line("", event="escalation", outcome="approved", escalated=f"job{each}")
+                            for each in range(21)))
+    shown = re.findall(r"escalation approved: job(\d+)", postern("log", "--all").ok())
+    assert list(map(int, shown)) == list(range(1, 21))
+
+
 def test_a_torn_line_is_noted_and_spoils_nothing(postern, log):
     write(log.path, line("before.test") + line("torn.test")[:70])
     assert postern.proxy().status("after.test:443") == 403

@@ -113,6 +113,25 @@ def test_a_bad_endpoint_gets_one_warning_and_stops_nothing(postern, host, url, c
     assert result.returncode == 7 and url.split("/status")[0] in warning and cause in warning
 
 
+def test_a_collector_that_hangs_does_not_hold_up_the_end(postern, collector, cleanup):
+    release = threading.Event()
+    cleanup.callback(release.set)
+    collector.replies = [lambda _: release.wait()]
+    result = postern.sh("curl -so /dev/null http://no.test/", *sending_to(COLLECTOR),
+                        env={"OTEL_EXPORTER_OTLP_TIMEOUT": "120000"})
+    assert result.returncode == 0 and "did not take the last records in time" in result.stderr
+
+
+def test_the_collector_is_reached_through_the_upstream(postern, collector, scratch):
+    upstream = postern.proxy("--allow", "otel.test:8080", "--log", scratch / "upstream")
+    proxy = postern.proxy(*sending_to(COLLECTOR), "--set", f"network.upstream={upstream.url}")
+    assert proxy.status("no.test:443") == 403
+    proxy.process.stop()
+    upstream.process.stop()
+    assert collector.hosts() == ["no.test"]
+    assert '"host":"otel.test"' in (scratch / "upstream").read_text()
+
+
 def test_doctor_makes_the_same_probe(postern, collector):
     postern.config("[telemetry]\notlp = http://otel.test:9\n")
     assert "cannot send telemetry to http://otel.test:9" in postern("doctor").stdout
