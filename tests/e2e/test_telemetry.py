@@ -79,7 +79,7 @@ def test_a_short_run_flushes_its_records(postern, host, collector, log, workspac
         "postern.event": "refused", "server.address": "no.test", "server.port": "80",
         "postern.via": "http", "postern.reason": "unlisted", "postern.hint": "allow = no.test",
         "postern.run": log.records()[0]["run"], "postern.command": "sh", "postern.count": "1",
-        "postern.workspace": str(workspace)}
+        "postern.workspace": str(workspace), "http.request.method": "GET"}
     assert abs(int(record["timeUnixNano"]) / 1e9 - time.time()) < 600
     assert (record["severityNumber"], record["severityText"]) == (13, "WARN")
     assert attributes(collector.accepted[0]["resource"])["service.name"] == "postern"
