@@ -160,8 +160,9 @@ static void fit(struct layout *layout)
 
     if (layout->widths[COLUMN_COMMAND] > TEXT_WIDTH_MAX)
         layout->widths[COLUMN_COMMAND] = TEXT_WIDTH_MAX;
-    layout->has_fix_column = make_room(layout, GAP + FIX_WIDTH_USUAL, HOST_WIDTH_USUAL) ||
-                             make_room(layout, GAP + FIX_WIDTH_MIN, HOST_WIDTH_USUAL);
+    layout->has_fix_column = false;
+    for (size_t width = FIX_WIDTH_USUAL; width >= FIX_WIDTH_MIN && !layout->has_fix_column; width--)
+        layout->has_fix_column = make_room(layout, GAP + width, HOST_WIDTH_USUAL);
     for (size_t i = 0; i < COUNT_OF(expendable) && !make_room(layout, 0, HOST_WIDTH_MIN); i++)
         layout->widths[expendable[i]] = 0;
     (void)make_room(layout, 0, 0);
