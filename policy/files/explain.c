@@ -104,11 +104,8 @@ static bool is_seen(const void *plan, const char *link)
 
 static bool allows(const struct entry *entry, const char *real, bool write)
 {
-    static const char *const devices[] = {"/dev/null",    "/dev/zero", "/dev/full", "/dev/random",
-                                          "/dev/urandom", "/dev/tty",  NULL};
-
     if (entry->kind == ENTRY_DEVICES)
-        return known_has(devices, real);
+        return known_has(known_devices, real);
     if (write)
         return entry->kind == ENTRY_WRITE;
     return entry_shows_host(entry) || entry->kind == ENTRY_COPY || entry->kind == ENTRY_PROCESSES;

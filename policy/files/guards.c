@@ -40,12 +40,9 @@ static void hide_log(struct plan *plan, const char *file)
     guard(plan, ENTRY_HIDE, REASON_LOG, file);
     if (path_within(route.real, plan->reach.state) && route.links.count == 0)
         return;
-    for (uint32_t i = 0; i <= plan->policy->log.keep && !plan->failed; i++) {
+    for (uint32_t i = 1; i <= plan->policy->log.keep && !plan->failed; i++) {
         buffer_truncate(&name, 0);
-        if (i == 0)
-            buffer_printf(&name, "%s.lock", file);
-        else
-            buffer_printf(&name, "%s.%" PRIu32, file, i);
+        buffer_printf(&name, "%s.%" PRIu32, file, i);
         plan->failed |= name.failed;
         guard(plan, ENTRY_HIDE, REASON_LOG, buffer_text(&name));
     }

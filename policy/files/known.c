@@ -162,9 +162,8 @@ const struct known_cache known_caches[] = {
     {NULL, NULL},
 };
 
-const char *const known_bundles[] = {"/etc/ssl/certs/ca-certificates.crt",
-                                     "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem",
-                                     "/etc/ssl/cert.pem", NULL};
+const char *const known_devices[] = {"/dev/null",    "/dev/zero", "/dev/full", "/dev/random",
+                                     "/dev/urandom", "/dev/tty",  NULL};
 
 const char *const known_blocked[] = {
     "sudo",   "su",     "doas",    "run0",        "pkexec",     "nsenter",

@@ -23,8 +23,7 @@ extern const char *const known_toolchains[];
 /* Variables that name a toolchain's folder or CA roots. They pass, and what they name is shown. */
 extern const char *const known_location_variables[];
 extern const struct known_cache known_caches[];
-/* Where systems keep their bundle of CA roots. */
-extern const char *const known_bundles[];
+extern const char *const known_devices[];
 
 extern const char *const known_blocked[];
 extern const char *const known_blocked_on_wsl[];

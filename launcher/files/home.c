@@ -1,0 +1,220 @@
+/* Prepares what outlasts a run: postern's folders, and each workspace's private home. */
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "launcher/files/parts.h"
+#include "launcher/files/tree.h"
+#include "policy/files/gitconfig.h"
+
+enum {
+    DOTFILE_MAX = 4 << 20,
+    LEDGER_MAX = 4 << 20,
+    /* Reading fewer names than this costs less than saving them. */
+    SCAN_WORTH_SAVING = 500,
+    LOCK_TRIES = 3000,
+    LOCK_PAUSE_US = 10000,
+};
+
+static bool make_own_folders(const struct plan *plan, struct fault *fault)
+{
+    const struct policy *policy = plan->policy;
+    char parent[PATH_MAX];
+
+    /* A config folder that cannot be made matters only if the sandbox could make it later. */
+    (void)slice_copy(slice_of(plan->reach.config), parent, sizeof(parent));
+    (void)path_up(parent);
+    if (!storage_make_folder(plan->reach.config, fault) && errno != EROFS &&
+        reach_could_write(&plan->reach, parent))
+        return false;
+    for (const struct entry *entry = plan->entries; entry < plan->entries + plan->count; entry++) {
+        if ((entry->reason == REASON_STATE || entry->reason == REASON_CACHE) &&
+            entry->type == S_IFDIR && !storage_make_folder(entry->path, fault))
+            return false;
+    }
+    /* Root could make the system's file, and in `network` mode so could its sandbox. */
+    if (policy->sandbox.mode == MODE_NETWORK && geteuid() == 0)
+        (void)mkdir(policy->places.system_folder, 0755);
+    return storage_make_folder(plan->folder, fault);
+}
+
+/* The folder's name is only a hash, so the path in it settles whose it is. */
+static bool claim_folder(struct site *site, struct fault *fault)
+{
+    const struct plan *plan = site->plan;
+    const char *workspace =
+        plan->policy->places.workspace != NULL ? plan->policy->places.workspace : "";
+    AUTO_BUFFER struct buffer owner = {0};
+
+    site->lock = open(plan->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (site->lock < 0)
+        return fault_errno(fault, "cannot open %s", plan->folder);
+
+    AUTO_CLOSE int fd = openat(site->lock, PARTS_PATH_FILE, O_RDONLY | O_CLOEXEC);
+    if (fd >= 0 && storage_read_fd(fd, PATH_MAX, &owner) && owner.length > 0)
+        return strcmp(owner.at, workspace) == 0 ||
+               fault_set(fault, "%s belongs to the workspace %s: rename this one", plan->folder,
+                         owner.at);
+    if (workspace[0] != '\0' && !tree_write(site->lock, PARTS_PATH_FILE, slice_of(workspace), 0600))
+        return fault_errno(fault, "cannot write in %s", plan->folder);
+    return true;
+}
+
+/* A file system without locks only loses the guard against `clean`. */
+static bool share_folder(const struct site *site, struct fault *fault)
+{
+    for (size_t i = 0; i < LOCK_TRIES; i++) {
+        if (flock(site->lock, LOCK_SH | LOCK_NB) == 0 || errno != EWOULDBLOCK)
+            return true;
+        (void)usleep(LOCK_PAUSE_US);
+    }
+    return fault_set(fault, "%s stays locked: wait for \"postern clean\" to end",
+                     site->plan->folder);
+}
+
+static const char *name_in_home(const struct entry *entry)
+{
+    if (entry->idle || entry->above == NULL || entry->above->kind != ENTRY_HOME)
+        return NULL;
+    return path_after(entry->path, entry->above->path);
+}
+
+static bool is_newer(struct timespec left, struct timespec right)
+{
+    return left.tv_sec != right.tv_sec ? left.tv_sec > right.tv_sec : left.tv_nsec > right.tv_nsec;
+}
+
+/* A copy, unlike a mount, can be replaced by a rename. Edits last until the original changes. */
+static bool copy_dotfile(int home, const struct entry *entry)
+{
+    const char *name = name_in_home(entry);
+    AUTO_CLOSE int copy = tree_open(home, name);
+    AUTO_BUFFER struct buffer content = {0};
+    AUTO_BUFFER struct buffer filtered = {0};
+    struct stat old;
+    struct stat real;
+    struct fault ignored;
+
+    if (stat(entry->text, &real) != 0 ||
+        (copy >= 0 && fstat(copy, &old) == 0 && is_newer(old.st_mtim, real.st_ctim)) ||
+        !storage_read(entry->text, DOTFILE_MAX, &content, &ignored))
+        return true;
+    if (strcmp(name, ".gitconfig") != 0 && strcmp(name, ".config/git/config") != 0)
+        return tree_write(home, name, buffer_slice(&content), 0600);
+    gitconfig_without_credentials(buffer_slice(&content), &filtered);
+    return !filtered.failed && tree_write(home, name, buffer_slice(&filtered), 0600);
+}
+
+static bool ledger_has(struct slice ledger, struct slice item)
+{
+    while (ledger.length > 0) {
+        struct slice other;
+        (void)slice_cut(&ledger, '\0', &other);
+        if (other.length == item.length && memcmp(other.at, item.at, item.length) == 0)
+            return true;
+    }
+    return false;
+}
+
+static void take_back(int home, struct slice item)
+{
+    char path[PATH_MAX] = "/";
+
+    if (!slice_copy(slice_skip(item, 1), path + 1, sizeof(path) - 1))
+        return;
+
+    const char *name = path_name(path);
+    char parent_path[PATH_MAX];
+    (void)slice_copy((struct slice){path, (size_t)(name - path)}, parent_path, sizeof(parent_path));
+    AUTO_CLOSE int parent = tree_open(home, parent_path);
+    if (parent >= 0 && item.at[0] == 'c')
+        (void)unlinkat(parent, name, 0);
+    else if (parent >= 0)
+        (void)tree_remove_empty(parent, name);
+}
+
+/*
+ * The ledger lists the copies ('c') and the mount points and links ('p') that postern put in a
+ * private home, so that they go when the policy no longer asks for them. Removing a mount point
+ * would take its mount from a running sandbox, so those wait until there is none.
+ */
+static bool settle_ledger(const struct site *site, int home, const char *file)
+{
+    const struct plan *plan = site->plan;
+    AUTO_BUFFER struct buffer old = {0};
+    AUTO_BUFFER struct buffer new = {0};
+    AUTO_CLOSE int fd = openat(site->lock, file, O_RDONLY | O_CLOEXEC);
+
+    for (const struct entry *entry = plan->entries; entry < plan->entries + plan->count; entry++) {
+        if (name_in_home(entry) == NULL)
+            continue;
+        buffer_printf(&new, "%c%s", entry->kind == ENTRY_COPY ? 'c' : 'p', name_in_home(entry));
+        buffer_add_byte(&new, '\0');
+    }
+    if (fd >= 0 && storage_read_fd(fd, LEDGER_MAX, &old) && old.length == new.length &&
+        memcmp(buffer_text(&old), buffer_text(&new), old.length) == 0)
+        return true;
+
+    const bool alone = flock(site->lock, LOCK_EX | LOCK_NB) == 0;
+    for (struct slice rest = buffer_slice(&old); rest.length > 0;) {
+        struct slice item;
+        (void)slice_cut(&rest, '\0', &item);
+        if (item.length < 2 || ledger_has(buffer_slice(&new), item))
+            continue;
+        if (alone || item.at[0] == 'c')
+            take_back(home, item);
+        else
+            buffer_add(&new, (struct slice){item.at, item.length + 1});
+    }
+    return !new.failed &&tree_write(site->lock, file, buffer_slice(&new), 0600);
+}
+
+/* With no mounts to be had, links let ~/.cargo/bin and the like be found from the private home. */
+static bool is_linked(const struct site *site, const struct entry *entry)
+{
+    return site->request.fallback && !entry_is_guard(entry) &&
+           (entry->reason == REASON_TOOLCHAIN || entry->reason == REASON_CACHE ||
+            entry->reason == REASON_LINE);
+}
+
+static bool fill_home(const struct site *site, int home, struct fault *fault)
+{
+    const struct plan *plan = site->plan;
+
+    for (const struct entry *entry = plan->entries; entry < plan->entries + plan->count; entry++) {
+        const char *name = name_in_home(entry);
+        if (name == NULL)
+            continue;
+        if (entry->kind == ENTRY_COPY
+                ? !copy_dotfile(home, entry)
+                : is_linked(site, entry) && !tree_link(home, name, entry->path))
+            return fault_errno(
+                fault, "cannot put %s in the private home %s (\"postern clean\" starts it afresh)",
+                name, site->home);
+    }
+    return true;
+}
+
+bool home_prepare(struct site *site, struct fault *fault)
+{
+    const struct plan *plan = site->plan;
+    const bool strict = plan->policy->sandbox.mode == MODE_STRICT;
+    /* Strict mode has its own, since the other holds copies from the real home. */
+    const char *name = strict ? "strict-home" : "home";
+
+    if (!make_own_folders(plan, fault) || !claim_folder(site, fault) || !share_folder(site, fault))
+        return false;
+    if (plan->scan.names_read >= SCAN_WORTH_SAVING)
+        (void)tree_write(site->lock, LAYOUT_SCAN_FILE, buffer_slice(&plan->scan.memory), 0600);
+    if (plan->policy->sandbox.mode == MODE_NETWORK)
+        return true;
+
+    AUTO_CLOSE int home =
+        path_join(site->home, plan->folder, name) ? tree_make(site->lock, name, true) : -1;
+    if (home < 0 || !settle_ledger(site, home, strict ? "strict-ledger" : "ledger"))
+        return fault_errno(fault, "cannot make the private home in %s", plan->folder);
+    return share_folder(site, fault) && fill_home(site, home, fault);
+}

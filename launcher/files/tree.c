@@ -1,0 +1,257 @@
+#include "launcher/files/tree.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "policy/config/storage.h"
+#include "policy/files/path.h"
+
+enum {
+    ASIDE_TRIES = 16,
+    DEPTH_MAX = 64,
+    REMOVE_PASSES_MAX = 4096,
+    BLOCK_BYTES = 512,
+};
+
+static int open_without_links(int base, const char *path)
+{
+    const struct open_how how = {.flags = O_PATH | O_NOFOLLOW | O_CLOEXEC,
+                                 .resolve = RESOLVE_NO_SYMLINKS};
+
+    return (int)syscall(SYS_openat2, base, path, &how, sizeof(how));
+}
+
+int tree_open(int base, const char *path)
+{
+    path += strspn(path, "/");
+    return open_without_links(base, path[0] == '\0' ? "." : path);
+}
+
+int tree_open_host(const char *path)
+{
+    return open_without_links(AT_FDCWD, path);
+}
+
+bool tree_remove_empty(int folder, const char *name)
+{
+    struct stat status;
+
+    if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) != 0)
+        return errno == ENOENT;
+    if (S_ISREG(status.st_mode) && status.st_size > 0) {
+        errno = EEXIST;
+        return false;
+    }
+    return unlinkat(folder, name, S_ISDIR(status.st_mode) ? AT_REMOVEDIR : 0) == 0 ||
+           errno == ENOENT;
+}
+
+bool tree_move_aside(int folder, const char *name)
+{
+    char aside[NAME_MAX + 1];
+    struct stat status;
+
+    (void)snprintf(aside, sizeof(aside), "%.200s.aside", name);
+    for (unsigned i = 0; i < ASIDE_TRIES; i++) {
+        if (fstatat(folder, aside, &status, AT_SYMLINK_NOFOLLOW) != 0)
+            return renameat(folder, name, folder, aside) == 0;
+        (void)snprintf(aside, sizeof(aside), "%.200s.aside-%d%u", name, (int)getpid(),
+                       (unsigned)status.st_ctim.tv_nsec + i);
+    }
+    errno = EEXIST;
+    return false;
+}
+
+/* chmod has no flag against links, but the descriptor's entry in /proc names just one file. */
+static void unlock(int fd, const struct stat *status)
+{
+    char path[sizeof("/proc/self/fd/2147483647")];
+
+    if (S_ISDIR(status->st_mode) && (status->st_mode & S_IRWXU) != S_IRWXU) {
+        (void)snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+        (void)chmod(path, (status->st_mode & ALLPERMS) | S_IRWXU);
+    }
+}
+
+void tree_unlock(int folder)
+{
+    struct stat status;
+
+    if (fstat(folder, &status) == 0)
+        unlock(folder, &status);
+}
+
+static int make_name(int parent, const char *name, bool folder)
+{
+    AUTO_CLOSE int fd = open_without_links(parent, name);
+    struct stat status;
+
+    if (fd >= 0) {
+        if (fstat(fd, &status) != 0)
+            return -1;
+        unlock(fd, &status);
+        if (folder ? S_ISDIR(status.st_mode) : S_ISREG(status.st_mode))
+            return storage_take(&fd);
+        if (!tree_remove_empty(parent, name) && !tree_move_aside(parent, name))
+            return -1;
+    }
+    if ((folder ? mkdirat(parent, name, 0700) : mknodat(parent, name, S_IFREG | 0600, 0)) != 0 &&
+        errno != EEXIST)
+        return -1;
+    return open_without_links(parent, name);
+}
+
+int tree_make_parent(int base, const char *path)
+{
+    AUTO_CLOSE int fd = fcntl(base, F_DUPFD_CLOEXEC, 0);
+    struct slice rest = slice_of(path);
+    struct slice word;
+    char name[NAME_MAX + 1];
+
+    while (fd >= 0 && slice_cut(&rest, '/', &word)) {
+        if (word.length == 0)
+            continue;
+        if (!slice_copy(word, name, sizeof(name))) {
+            errno = ENAMETOOLONG;
+            return -1;
+        }
+        const int next = make_name(fd, name, true);
+        storage_close(&fd);
+        fd = next;
+    }
+    return storage_take(&fd);
+}
+
+int tree_make(int base, const char *path, bool folder)
+{
+    AUTO_CLOSE int parent = tree_make_parent(base, path);
+
+    return parent < 0 ? -1 : make_name(parent, path_name(path), folder);
+}
+
+bool tree_link(int base, const char *path, const char *target)
+{
+    AUTO_CLOSE int parent = tree_make_parent(base, path);
+    const char *name = path_name(path);
+    char old[PATH_MAX];
+
+    if (parent < 0)
+        return false;
+    if (symlinkat(target, parent, name) == 0)
+        return true;
+
+    const ssize_t length = readlinkat(parent, name, old, sizeof(old));
+    if (length > 0 && slice_is((struct slice){old, (size_t)length}, target))
+        return true;
+    return (tree_remove_empty(parent, name) || tree_move_aside(parent, name)) &&
+           (symlinkat(target, parent, name) == 0 || errno == EEXIST);
+}
+
+bool tree_write(int base, const char *path, struct slice content, mode_t mode)
+{
+    AUTO_CLOSE int parent = tree_make_parent(base, path);
+    char draft[sizeof(".postern-2147483647")];
+
+    if (parent < 0)
+        return false;
+    (void)snprintf(draft, sizeof(draft), ".postern-%d", (int)getpid());
+    (void)unlinkat(parent, draft, 0);
+
+    AUTO_CLOSE int fd = openat(parent, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    if (fd < 0)
+        return false;
+    if (storage_write_fd(fd, content) && fchmod(fd, mode) == 0 &&
+        renameat(parent, draft, parent, path_name(path)) == 0)
+        return true;
+
+    const int error = errno;
+    (void)unlinkat(parent, draft, 0);
+    errno = error;
+    return false;
+}
+
+/* Holds a bounded number of folders open: what lies deeper is moved to the top for a later pass. */
+struct removal {
+    DIR *open[DEPTH_MAX];
+    char names[DEPTH_MAX][NAME_MAX + 1]; /* the first is not used */
+    size_t depth;
+    uint64_t size;
+    uint64_t steps; /* things removed or moved */
+    int error;
+};
+
+static void remove_name(struct removal *removal, int folder, const char *name)
+{
+    AUTO_CLOSE int fd = open_without_links(folder, name);
+    char lifted[sizeof("deep-18446744073709551615")];
+    struct stat status;
+    bool done = fd >= 0 && fstat(fd, &status) == 0;
+
+    if (done)
+        unlock(fd, &status);
+    if (done && !S_ISDIR(status.st_mode)) {
+        done = unlinkat(folder, name, 0) == 0;
+        removal->size += done ? (uint64_t)status.st_blocks * BLOCK_BYTES : 0;
+    } else if (done && removal->depth == DEPTH_MAX) {
+        (void)snprintf(lifted, sizeof(lifted), "deep-%llu", (unsigned long long)status.st_ino);
+        done = renameat(folder, name, dirfd(removal->open[0]), lifted) == 0;
+    } else if (done) {
+        AUTO_CLOSE int inner = openat(fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        removal->open[removal->depth] = inner < 0 ? NULL : fdopendir(inner);
+        if (removal->open[removal->depth] != NULL) {
+            (void)storage_take(&inner);
+            (void)slice_copy(slice_of(name), removal->names[removal->depth++], NAME_MAX + 1);
+            return;
+        }
+        done = false;
+    }
+    removal->steps += done;
+    removal->error = done ? removal->error : errno;
+}
+
+static void remove_pass(struct removal *removal, int top, const char *name)
+{
+    remove_name(removal, top, name);
+    while (removal->depth > 0) {
+        DIR *folder = removal->open[removal->depth - 1];
+        const struct dirent *item = readdir(folder);
+        if (item != NULL) {
+            if (strcmp(item->d_name, ".") != 0 && strcmp(item->d_name, "..") != 0)
+                remove_name(removal, dirfd(folder), item->d_name);
+            continue;
+        }
+        (void)closedir(folder);
+        removal->depth--;
+        const int parent = removal->depth > 0 ? dirfd(removal->open[removal->depth - 1]) : top;
+        if (unlinkat(parent, removal->depth > 0 ? removal->names[removal->depth] : name,
+                     AT_REMOVEDIR) == 0)
+            removal->steps++;
+        else if (removal->error == 0)
+            removal->error = errno;
+    }
+}
+
+bool tree_remove(int folder, const char *name, uint64_t *size)
+{
+    struct removal removal = {.steps = 1};
+    struct stat status;
+
+    for (size_t pass = 0; fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0; pass++) {
+        if (removal.steps == 0 || pass == REMOVE_PASSES_MAX) {
+            errno = removal.error != 0 ? removal.error : ENOTEMPTY;
+            return false;
+        }
+        removal.steps = 0;
+        remove_pass(&removal, folder, name);
+    }
+    *size += removal.size;
+    return errno == ENOENT;
+}

@@ -1,0 +1,40 @@
+/* Works in folders that a sandbox can change at any moment, and so follows no link. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "policy/text/slice.h"
+
+/* All of these fail with errno set. Paths start at `base`, even if they begin with a slash. */
+
+/* An O_PATH descriptor. A link at the end of the path is opened itself. */
+int tree_open(int base, const char *path);
+
+/* As tree_open, for an absolute path as this process sees it. */
+int tree_open_host(const char *path);
+
+/* Opens the folder that holds `path`, making what is missing and moving aside what is in the way.
+ */
+int tree_make_parent(int base, const char *path);
+
+/* As tree_open, after making a folder or an empty file there if there is none. */
+int tree_make(int base, const char *path, bool folder);
+
+/* Makes a link, in place of another link, an empty file or an empty folder. */
+bool tree_link(int base, const char *path, const char *target);
+
+/* Replaces a file with a new one. */
+bool tree_write(int base, const char *path, struct slice content, mode_t mode);
+
+/* Removes a link, an empty file or an empty folder, and nothing else. */
+bool tree_remove_empty(int folder, const char *name);
+
+/* Gives a folder's owner back the permissions that a sandbox may have taken. */
+void tree_unlock(int folder);
+
+/* Renames `name` to NAME.aside, or to NAME.aside-N where that is taken. */
+bool tree_move_aside(int folder, const char *name);
+
+/* Removes `name` and all beneath it, read-only folders too, adding the bytes freed to `*size`. */
+bool tree_remove(int folder, const char *name, uint64_t *size);

@@ -1,0 +1,262 @@
+/*
+ * Keeps a running sandbox's guards in place. A mount comes off when the host replaces the file
+ * under it, and a name that does not exist cannot be mounted on at all.
+ *
+ * Closing an inotify descriptor that has had watches costs milliseconds, so a young run looks at
+ * its guards on a fast timer instead. Both ways compare the same state, so the change-over loses
+ * nothing, and the timer carries on wherever inotify is not to be had.
+ */
+#include <errno.h>
+#include <event2/event.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/inotify.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "launcher/files/parts.h"
+#include "launcher/files/tree.h"
+#include "logs/message.h"
+
+enum {
+    YOUNG_PAUSE_US = 2000,
+    YOUNG_LOOKS = 25,
+    /* With more guards than this, a few looks cost as much as inotify does. */
+    YOUNG_GUARDS_MAX = 256,
+    OLD_PAUSE_US = 20000,
+    EVENTS_BYTES = 16384,
+    MOVES_TOLD_MAX = 16,
+};
+
+struct watch {
+    struct site *site;
+    void (*on_breach)(void *context, const char *why);
+    struct event_base *base;
+    struct event *timer, *changes;
+    int root, mounts, inotify;
+    size_t looks, moves;
+    struct list paths; /* of the guards that can slip, and the forbidden ones */
+};
+
+static bool move_aside(const char *path, bool *moved)
+{
+    char parent_path[PATH_MAX];
+    struct stat status;
+
+    (void)slice_copy(slice_of(path), parent_path, sizeof(parent_path));
+    (void)path_up(parent_path);
+    if (lstat(path, &status) != 0 && errno == ENOENT)
+        return true;
+
+    AUTO_CLOSE int parent = tree_open_host(parent_path);
+    if (parent < 0)
+        return errno == ENOENT;
+    tree_unlock(parent);
+    if (fstatat(parent, path_name(path), &status, AT_SYMLINK_NOFOLLOW) != 0)
+        return errno == ENOENT;
+    *moved = tree_move_aside(parent, path_name(path));
+    return *moved || errno == ENOENT;
+}
+
+bool watch_move_forbidden(const struct site *site, struct fault *fault)
+{
+    const struct list *forbidden = &site->plan->forbidden;
+
+    for (size_t i = 0; i < forbidden->count; i++) {
+        bool moved = false;
+        if (!move_aside(forbidden->at[i], &moved))
+            return fault_errno(fault,
+                               "remove %s before you run git there: it can make git run code, and "
+                               "moving it aside failed",
+                               forbidden->at[i]);
+        if (moved && (site->watch == NULL || site->watch->moves++ < MOVES_TOLD_MAX))
+            site_notice(site, "moved the new %s aside, to %s.aside, since it can make git run code",
+                        forbidden->at[i], path_name(forbidden->at[i]));
+    }
+    return true;
+}
+
+static bool restore(const struct watch *watch, struct fault *fault)
+{
+    const struct plan *plan = watch->site->plan;
+
+    for (size_t i = 0; watch->root >= 0 && i < plan->count; i++) {
+        if (!cover_has_slipped(watch->root, &plan->entries[i]))
+            continue;
+        if (!cover_again(plan, watch->root, watch->mounts))
+            return fault_errno(fault, "%s was replaced, and cannot be covered again",
+                               plan->entries[i].path);
+        break;
+    }
+    return watch_move_forbidden(watch->site, fault);
+}
+
+static void look(struct watch *watch)
+{
+    struct fault fault;
+
+    if (restore(watch, &fault))
+        return;
+    (void)event_del(watch->timer);
+    if (watch->changes != NULL)
+        (void)event_del(watch->changes);
+    watch->on_breach(watch->site->request.context, fault.text);
+}
+
+/* Every folder above a path is watched, since the host may replace any of them. */
+static bool add_watches(const struct watch *watch)
+{
+    const char *previous = "";
+    char folder[PATH_MAX];
+
+    for (size_t i = 0; i < watch->paths.count; i++) {
+        (void)slice_copy(slice_of(watch->paths.at[i]), folder, sizeof(folder));
+        while (path_up(folder) && !path_beneath(previous, folder)) {
+            if (inotify_add_watch(watch->inotify, folder,
+                                  IN_CREATE | IN_MOVED_TO | IN_ONLYDIR | IN_DONT_FOLLOW) < 0 &&
+                errno != ENOENT && errno != ENOTDIR)
+                return false;
+        }
+        previous = watch->paths.at[i];
+    }
+    return true;
+}
+
+static bool concerns(const struct watch *watch, const char *name)
+{
+    const size_t length = strlen(name);
+
+    for (size_t i = 0; i < watch->paths.count; i++) {
+        for (const char *at = watch->paths.at[i]; (at = strstr(at + 1, name)) != NULL;) {
+            if (at[-1] == '/' && (at[length] == '/' || at[length] == '\0'))
+                return true;
+        }
+    }
+    return false;
+}
+
+static void keep_looking(struct watch *watch, suseconds_t pause)
+{
+    if (event_add(watch->timer, &(struct timeval){.tv_usec = pause}) != 0)
+        watch->on_breach(watch->site->request.context, "cannot keep watching the sandbox's files");
+}
+
+static void on_changes(evutil_socket_t fd, short what, void *context)
+{
+    struct watch *watch = context;
+    char bytes[EVENTS_BYTES];
+    struct inotify_event event;
+    const ssize_t length = read(fd, bytes, sizeof(bytes));
+    bool concerned = false;
+
+    (void)what;
+    for (size_t at = 0; !concerned && (ssize_t)(at + sizeof(event)) <= length; at += event.len) {
+        memcpy(&event, bytes + at, sizeof(event));
+        at += sizeof(event);
+        concerned = event.len == 0 || concerns(watch, bytes + at);
+    }
+    if (!concerned)
+        return;
+    if (!add_watches(watch))
+        keep_looking(watch, OLD_PAUSE_US);
+    look(watch);
+}
+
+static bool start_inotify(struct watch *watch)
+{
+    watch->inotify = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+    if (watch->inotify < 0)
+        return false;
+    watch->changes =
+        event_new(watch->base, watch->inotify, EV_READ | EV_PERSIST, on_changes, watch);
+    return watch->changes != NULL && event_add(watch->changes, NULL) == 0 && add_watches(watch);
+}
+
+static void on_timer(evutil_socket_t fd, short what, void *context)
+{
+    struct watch *watch = context;
+
+    (void)fd;
+    (void)what;
+    if (++watch->looks == YOUNG_LOOKS) {
+        if (start_inotify(watch))
+            (void)event_del(watch->timer);
+        else
+            keep_looking(watch, OLD_PAUSE_US);
+    }
+    look(watch);
+}
+
+static bool receive_view(struct site *site, struct watch *watch)
+{
+    struct message_fds fds = {0};
+    char own_proc = 0;
+
+    storage_close(&site->channel[1]);
+    if (message_receive(site->channel[0], &own_proc, 1, &fds) != 1 || fds.count != 2) {
+        message_fds_close(&fds);
+        return false;
+    }
+    storage_close(&site->channel[0]);
+    watch->root = fds.at[0];
+    watch->mounts = fds.at[1];
+    site->own_proc = own_proc != 0;
+    return true;
+}
+
+static void list_paths(struct watch *watch)
+{
+    const struct plan *plan = watch->site->plan;
+
+    for (size_t i = 0; watch->root >= 0 && i < plan->count; i++) {
+        if (cover_can_slip(&plan->entries[i]))
+            list_add(&watch->paths, slice_of(plan->entries[i].path));
+    }
+    for (size_t i = 0; i < plan->forbidden.count; i++)
+        list_add(&watch->paths, slice_of(plan->forbidden.at[i]));
+}
+
+bool site_watch(struct site *site, struct event_base *base,
+                void (*on_breach)(void *context, const char *why), struct fault *fault)
+{
+    struct watch *watch = malloc(sizeof(*watch));
+
+    if (watch == NULL)
+        return fault_memory(fault);
+    *watch = (struct watch){.site = site,
+                            .on_breach = on_breach,
+                            .base = base,
+                            .root = -1,
+                            .mounts = -1,
+                            .inotify = -1};
+    site->watch = watch;
+    if (!site->request.fallback && !receive_view(site, watch))
+        return fault_errno(fault, "cannot watch the sandbox's files");
+    list_paths(watch);
+    watch->timer = event_new(base, -1, EV_PERSIST, on_timer, watch);
+    if (watch->paths.failed || watch->timer == NULL)
+        return fault_memory(fault);
+    if (watch->paths.count > YOUNG_GUARDS_MAX)
+        watch->looks = YOUNG_LOOKS - 1;
+    return watch->paths.count == 0 ||
+           event_add(watch->timer, &(struct timeval){.tv_usec = YOUNG_PAUSE_US}) == 0 ||
+           fault_set(fault, "cannot watch the sandbox's files");
+}
+
+void watch_free(struct watch *watch)
+{
+    if (watch == NULL)
+        return;
+    if (watch->timer != NULL)
+        event_free(watch->timer);
+    if (watch->changes != NULL)
+        event_free(watch->changes);
+    storage_close(&watch->inotify);
+    storage_close(&watch->root);
+    storage_close(&watch->mounts);
+    list_free(&watch->paths);
+    free(watch);
+}
