@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "launcher/approval/plea.h"
-#include "launcher/supervisor/watch.h"
+#include "launcher/supervisor/loop.h"
 #include "launcher/terminal/pump.h"
 #include "logs/inside.h"
 #include "logs/message.h"
@@ -85,7 +85,7 @@ static bool relay_streams(int connection, struct message_fds pipes)
 {
     struct relay relay = {.base = new_loop(), .pipes = pipes};
     struct event *last_reply =
-        relay.base != NULL ? watch_new(relay.base, connection, EV_READ, on_last_reply, relay.base)
+        relay.base != NULL ? loop_watch(relay.base, connection, EV_READ, on_last_reply, relay.base)
                            : NULL;
     const bool is_relayed = last_reply != NULL && pipes.count == STREAMS &&
                             signal(SIGPIPE, SIG_IGN) != SIG_ERR && start_streams(&relay) &&
@@ -96,7 +96,7 @@ static bool relay_streams(int connection, struct message_fds pipes)
             flush_stream(&relay.streams[fd], fd);
         pump_free(relay.streams[fd].pump);
     }
-    watch_free(&last_reply);
+    loop_drop(&last_reply);
     if (relay.base != NULL)
         event_base_free(relay.base);
     message_fds_close(&relay.pipes);

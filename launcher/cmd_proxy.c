@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "launcher/supervisor/listener.h"
+#include "launcher/supervisor/loop.h"
 #include "launcher/supervisor/readiness.h"
 #include "launcher/supervisor/supervisor.h"
-#include "launcher/supervisor/watch.h"
 #include "policy/config/storage.h"
 
 static const int signals[] = {SIGHUP, SIGTERM, SIGINT};
@@ -60,7 +60,7 @@ static bool watch_signals(struct service *service, struct fault *fault)
 {
     for (size_t i = 0; i < COUNT_OF(signals); i++) {
         service->watches[i] =
-            watch_new(service->supervisor.base, signals[i], EV_SIGNAL, on_signal, service);
+            loop_watch(service->supervisor.base, signals[i], EV_SIGNAL, on_signal, service);
         if (service->watches[i] == NULL)
             return fault_errno(fault, "cannot set up signals");
     }
@@ -128,7 +128,7 @@ static int proxy_main(const struct arguments *arguments)
         service.status = STATUS_FAILED;
     }
     for (size_t i = 0; i < COUNT_OF(signals); i++)
-        watch_free(&service.watches[i]);
+        loop_drop(&service.watches[i]);
     supervisor_close(&service.supervisor);
     if (!has_run)
         fault_say("%s", fault.text);

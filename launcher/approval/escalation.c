@@ -8,7 +8,7 @@
 
 #include "launcher/approval/plea.h"
 #include "launcher/supervisor/child.h"
-#include "launcher/supervisor/watch.h"
+#include "launcher/supervisor/loop.h"
 #include "logs/message.h"
 #include "policy/config/storage.h"
 #include "policy/files/outside.h"
@@ -55,7 +55,7 @@ static void note(const struct escalation *escalation, const char *outcome, const
     if (rule != NULL)
         record_set_rule(&record, &(struct verdict){.file = rule->file, .line = rule->line});
     if (escalation->started > 0)
-        record.duration_ms = (uint64_t)(watch_now() - escalation->started);
+        record.duration_ms = (uint64_t)(loop_now() - escalation->started);
     supervisor_record(escalation->supervisor, &record);
 }
 
@@ -74,8 +74,8 @@ static void finish(struct escalation *escalation, int status, const char *text)
     reply(escalation->connection, status, text);
     queue_withdraw(escalation->supervisor->queue, escalation->queued_id);
     child_free(escalation->child);
-    watch_free(&escalation->hangup);
-    watch_free(&escalation->timeout);
+    loop_drop(&escalation->hangup);
+    loop_drop(&escalation->timeout);
     storage_close(&escalation->connection);
     list_free(&escalation->plea.words);
     buffer_free(&escalation->program);
@@ -132,7 +132,7 @@ static void start(struct escalation *escalation)
     __attribute__((cleanup(message_fds_close))) struct message_fds outside = {0};
     struct fault fault;
 
-    watch_free(&escalation->timeout);
+    loop_drop(&escalation->timeout);
     escalation->queued_id = 0;
     if (!make_pipes(&inside, &outside) ||
         !message_send(escalation->connection, (struct slice){"", 1}, inside.at, inside.count)) {
@@ -150,7 +150,7 @@ static void start(struct escalation *escalation)
         .on_exit = on_exit_status,
         .context = escalation,
     };
-    escalation->started = watch_now();
+    escalation->started = loop_now();
     escalation->child = child_start(escalation->supervisor->base, &request, &fault);
     if (escalation->child == NULL)
         fail(escalation, STATUS_BLOCKED, "the program could not be run", &fault);
@@ -203,7 +203,7 @@ static void ask_person(struct escalation *escalation)
         return;
     }
     escalation->timeout = evtimer_new(supervisor->base, on_timeout, escalation);
-    if (watch_timer(escalation->timeout, supervisor->policy->approval.timeout_ms))
+    if (loop_timer(escalation->timeout, supervisor->policy->approval.timeout_ms))
         escalation->queued_id = queue_ask(supervisor->queue, &question, on_choice, escalation);
     if (escalation->queued_id == 0)
         refuse(escalation, "failed", "out of memory");
@@ -227,7 +227,7 @@ static void consider(struct escalation *escalation, struct slice request)
         return;
     }
     escalation->hangup =
-        watch_new(supervisor->base, escalation->connection, EV_READ, on_hangup, escalation);
+        loop_watch(supervisor->base, escalation->connection, EV_READ, on_hangup, escalation);
 
     const struct item *pregrant = plea_pregrant(&escalation->plea, supervisor->policy);
     if (escalation->hangup == NULL || escalation->program.failed)
@@ -252,8 +252,8 @@ void escalations_request(struct escalations *escalations, int connection, struct
     struct escalation arrived = {.supervisor = escalations->supervisor, .connection = connection};
     static const char too_often[] = "too many requests; try again in a minute";
 
-    if (watch_now() >= escalations->period_end) {
-        escalations->period_end = watch_now() + REQUESTS_PERIOD_MS;
+    if (loop_now() >= escalations->period_end) {
+        escalations->period_end = loop_now() + REQUESTS_PERIOD_MS;
         escalations->requests = 0;
     }
     if (++escalations->requests > REQUESTS_MAX) {

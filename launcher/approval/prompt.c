@@ -7,7 +7,7 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-#include "launcher/supervisor/watch.h"
+#include "launcher/supervisor/loop.h"
 
 enum {
     CODE_DIGITS = 4,
@@ -155,7 +155,7 @@ static bool show(struct prompt *prompt, struct event_base *base)
     const int fd = terminal_open_page(prompt->terminal);
     if (fd < 0)
         return false;
-    prompt->keys = watch_new(base, fd, EV_READ, on_keys, prompt);
+    prompt->keys = loop_watch(base, fd, EV_READ, on_keys, prompt);
     return prompt->keys != NULL && draw(prompt);
 }
 
@@ -177,7 +177,7 @@ void prompt_close(struct prompt *prompt)
 {
     if (prompt == NULL)
         return;
-    watch_free(&prompt->keys);
+    loop_drop(&prompt->keys);
     terminal_close_page(prompt->terminal);
     free(prompt);
 }

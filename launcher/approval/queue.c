@@ -5,8 +5,8 @@
 
 #include "launcher/approval/counter.h"
 #include "launcher/approval/prompt.h"
+#include "launcher/supervisor/loop.h"
 #include "launcher/supervisor/server.h"
-#include "launcher/supervisor/watch.h"
 #include "logs/message.h"
 #include "policy/config/storage.h"
 
@@ -38,7 +38,7 @@ struct queue {
 
 static void schedule(struct queue *queue, uint64_t ms)
 {
-    if (queue->first != NULL && !watch_timer(queue->turn, ms))
+    if (queue->first != NULL && !loop_timer(queue->turn, ms))
         console_say(queue->setup.console, "a question is waiting; answer it with: postern review");
 }
 
@@ -89,7 +89,7 @@ static void on_interrupt(void *context)
 {
     struct queue *queue = context;
 
-    queue->quiet_until = watch_now() + RESPITE_MS;
+    queue->quiet_until = loop_now() + RESPITE_MS;
     while (queue->first != NULL)
         (void)answer(queue, queue->first->question.id, CHOICE_NO);
 }
@@ -111,7 +111,7 @@ static void on_turn(evutil_socket_t fd, short what, void *context)
     (void)fd;
     (void)what;
     for (struct entry *each = queue->first;
-         each != NULL && queue->prompt == NULL && watch_now() >= queue->quiet_until;
+         each != NULL && queue->prompt == NULL && loop_now() >= queue->quiet_until;
          each = each->next) {
         queue->prompt = prompt_open(queue->setup.base, queue->setup.terminal, &each->question,
                                     (struct prompt_events){queue, on_choice, on_interrupt});
@@ -219,6 +219,6 @@ void queue_free(struct queue *queue)
         counter_remove(queue->folder, queue->setup.run);
     server_free(queue->counter);
     storage_close(&queue->folder);
-    watch_free(&queue->turn);
+    loop_drop(&queue->turn);
     free(queue);
 }

@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "launcher/supervisor/watch.h"
+#include "launcher/supervisor/loop.h"
 #include "policy/files/outside.h"
 
 enum {
@@ -120,7 +120,7 @@ struct child *child_start(struct event_base *base, const struct child_request *r
     pid_t pid = 0;
 
     if (child != NULL)
-        child->changed = watch_new(base, SIGCHLD, EV_SIGNAL, on_changed, child);
+        child->changed = loop_watch(base, SIGCHLD, EV_SIGNAL, on_changed, child);
 
     const int error = child != NULL && child->changed != NULL ? spawn(request, &pid) : ENOMEM;
     if (error != 0 || child == NULL) {
@@ -151,6 +151,6 @@ void child_free(struct child *child)
         return;
     stop(child, SIGTERM);
     stop(child, SIGKILL);
-    watch_free(&child->changed);
+    loop_drop(&child->changed);
     free(child);
 }

@@ -5,7 +5,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "launcher/supervisor/watch.h"
+#include "launcher/supervisor/loop.h"
 
 /* From SIGTERM at the time limit to SIGKILL. */
 enum {
@@ -60,7 +60,7 @@ static void on_time_limit(evutil_socket_t fd, short what, void *context)
 
     (void)fd;
     (void)what;
-    if (job->ran_out_of_time || !watch_timer(job->time_limit, GRACE_MS))
+    if (job->ran_out_of_time || !loop_timer(job->time_limit, GRACE_MS))
         sandbox_kill(job->sandbox);
     else
         sandbox_signal(job->sandbox, SIGTERM, true);
@@ -102,14 +102,14 @@ bool job_start(struct job *job, struct sandbox *sandbox, struct fault *fault)
     for (size_t i = 0; i < COUNT_OF(signals); i++) {
         if (sigismember(&job->handled, signals[i].number) != 1)
             continue;
-        job->watches[i] = watch_new(base, signals[i].number, EV_SIGNAL, on_signal, job);
+        job->watches[i] = loop_watch(base, signals[i].number, EV_SIGNAL, on_signal, job);
         if (job->watches[i] == NULL)
             return fault_errno(fault, "cannot set up signals");
     }
     if (time_limit > 0) {
-        job->deadline = watch_now() + (int64_t)time_limit;
+        job->deadline = loop_now() + (int64_t)time_limit;
         job->time_limit = evtimer_new(base, on_time_limit, job);
-        if (!watch_timer(job->time_limit, time_limit))
+        if (!loop_timer(job->time_limit, time_limit))
             return fault_memory(fault);
     }
     return sigprocmask(SIG_UNBLOCK, &job->handled, NULL) == 0 ||
@@ -135,7 +135,7 @@ static void stop_until_deadline(const struct job *job, pid_t whom)
     const struct itimerspec when = {.it_value.tv_sec = (time_t)(job->deadline / 1000) + 1};
     timer_t timer;
 
-    if (watch_now() >= job->deadline || timer_create(CLOCK_MONOTONIC, &wake, &timer) != 0)
+    if (loop_now() >= job->deadline || timer_create(CLOCK_MONOTONIC, &wake, &timer) != 0)
         return;
     if (timer_settime(timer, TIMER_ABSTIME, &when, NULL) == 0)
         stop(whom);
@@ -174,7 +174,7 @@ void job_free(struct job *job)
         return;
     (void)sigprocmask(SIG_BLOCK, &job->handled, NULL);
     for (size_t i = 0; i < COUNT_OF(signals); i++)
-        watch_free(&job->watches[i]);
-    watch_free(&job->time_limit);
+        loop_drop(&job->watches[i]);
+    loop_drop(&job->time_limit);
     free(job);
 }

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "launcher/supervisor/listener.h"
-#include "launcher/supervisor/watch.h"
+#include "launcher/supervisor/loop.h"
 #include "policy/config/storage.h"
 
 enum {
@@ -42,7 +42,7 @@ struct publish {
 
 static void end_dial(struct dial *dial)
 {
-    watch_free(&dial->ready);
+    loop_drop(&dial->ready);
     storage_close(&dial->outside);
     storage_close(&dial->inside);
     dial->door = NULL;
@@ -83,7 +83,7 @@ static bool dial_inside(struct dial *dial, const char *loopback)
     struct sockaddr_storage address;
     struct target target;
 
-    watch_free(&dial->ready);
+    loop_drop(&dial->ready);
     storage_close(&dial->inside);
     if (!target_from_host(&target, slice_of(loopback), dial->door->port))
         return false;
@@ -95,7 +95,7 @@ static bool dial_inside(struct dial *dial, const char *loopback)
          errno != EINPROGRESS))
         return false;
     dial->ready = event_new(publish->supervisor->base, dial->inside, EV_WRITE, on_ready, dial);
-    return watch_timer(dial->ready, DIAL_MS);
+    return loop_timer(dial->ready, DIAL_MS);
 }
 
 static void dial_next(struct dial *dial)
@@ -140,7 +140,7 @@ static void on_arrival(evutil_socket_t listener, short what, void *context)
     if (dial < publish->dials + DIALS_MAX)
         fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (fd < 0) {
-        if (watch_timer(publish->pause, PAUSE_MS))
+        if (loop_timer(publish->pause, PAUSE_MS))
             (void)event_del(door->arrival);
         return;
     }
@@ -195,7 +195,7 @@ static void close_doors(struct publish *publish)
 {
     while (publish->door_count > 0) {
         struct door *door = &publish->doors[--publish->door_count];
-        watch_free(&door->arrival);
+        loop_drop(&door->arrival);
         storage_close(&door->listener);
     }
 }
@@ -210,7 +210,7 @@ bool publish_start(struct publish *publish, struct sandbox *sandbox, struct faul
     publish->pause = evtimer_new(base, on_pause_over, publish);
     for (size_t i = 0; i < publish->door_count; i++) {
         struct door *door = &publish->doors[i];
-        door->arrival = watch_new(base, door->listener, EV_READ, on_arrival, door);
+        door->arrival = loop_watch(base, door->listener, EV_READ, on_arrival, door);
         if (door->arrival == NULL)
             return fault_memory(fault);
     }
@@ -225,6 +225,6 @@ void publish_free(struct publish *publish)
         if (publish->dials[i].door != NULL)
             end_dial(&publish->dials[i]);
     close_doors(publish);
-    watch_free(&publish->pause);
+    loop_drop(&publish->pause);
     free(publish);
 }

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "launcher/supervisor/child.h"
-#include "launcher/supervisor/watch.h"
+#include "launcher/supervisor/loop.h"
 #include "policy/config/storage.h"
 #include "policy/files/outside.h"
 
@@ -44,8 +44,8 @@ static bool run_to_end(struct event_base *base, struct child_request request, st
 
     request.on_exit = on_exit_status;
     request.context = &wait;
-    if (!watch_timer(timeout, COMMAND_SECONDS * UINT64_C(1000))) {
-        watch_free(&timeout);
+    if (!loop_timer(timeout, COMMAND_SECONDS * UINT64_C(1000))) {
+        loop_drop(&timeout);
         return fault_memory(fault);
     }
 
@@ -54,7 +54,7 @@ static bool run_to_end(struct event_base *base, struct child_request request, st
     while (has_started && !wait.is_over && event_base_loop(base, EVLOOP_ONCE) == 0)
         continue;
     child_free(child);
-    watch_free(&timeout);
+    loop_drop(&timeout);
     if (!has_started)
         return false;
     if (wait.status < 0)

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 
-#include "launcher/supervisor/watch.h"
+#include "launcher/supervisor/loop.h"
 #include "logs/message.h"
 #include "policy/config/storage.h"
 
@@ -56,7 +56,7 @@ static void on_request(evutil_socket_t fd, short what, void *context)
     char request[SERVER_REQUEST_MAX];
     const ssize_t length = what & EV_READ ? message_receive(fd, request, sizeof(request), NULL) : 0;
 
-    watch_free(&caller->request);
+    loop_drop(&caller->request);
     admit(server);
     if (length > 0)
         server->handler(server->context, storage_take(&caller->fd),
@@ -72,15 +72,15 @@ static void on_arrival(evutil_socket_t listener, short what, void *context)
 
     (void)what;
     /* A failed accept counts too, so that running out of descriptors does not spin the loop. */
-    if (server->accepted++ == 0 && !watch_timer(server->period, SERVER_PERIOD_MS))
+    if (server->accepted++ == 0 && !loop_timer(server->period, SERVER_PERIOD_MS))
         server->accepted = 0;
     const int fd =
         caller != NULL ? accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK) : -1;
     if (fd >= 0) {
         *caller =
             (struct caller){server, event_new(server->base, fd, EV_READ, on_request, caller), fd};
-        if (!watch_timer(caller->request, SERVER_WAIT_MS)) {
-            watch_free(&caller->request);
+        if (!loop_timer(caller->request, SERVER_WAIT_MS)) {
+            loop_drop(&caller->request);
             storage_close(&caller->fd);
         }
     }
@@ -99,7 +99,7 @@ struct server *server_new(struct event_base *base, int listener, server_handler 
     *server =
         (struct server){.base = base, .listener = listener, .handler = handler, .context = context};
     server->period = evtimer_new(base, on_period, server);
-    server->arrival = watch_new(base, listener, EV_READ, on_arrival, server);
+    server->arrival = loop_watch(base, listener, EV_READ, on_arrival, server);
     if (server->period != NULL && server->arrival != NULL &&
         evutil_make_socket_nonblocking(listener) == 0)
         return server;
@@ -113,12 +113,12 @@ void server_free(struct server *server)
         return;
     for (size_t i = 0; i < SERVER_WAITING_MAX; i++) {
         if (server->callers[i].request != NULL) {
-            watch_free(&server->callers[i].request);
+            loop_drop(&server->callers[i].request);
             storage_close(&server->callers[i].fd);
         }
     }
-    watch_free(&server->arrival);
-    watch_free(&server->period);
+    loop_drop(&server->arrival);
+    loop_drop(&server->period);
     storage_close(&server->listener);
     free(server);
 }

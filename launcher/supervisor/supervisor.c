@@ -9,8 +9,8 @@
 
 #include "launcher/approval/hosts.h"
 #include "launcher/supervisor/journal.h"
+#include "launcher/supervisor/loop.h"
 #include "launcher/supervisor/secrets.h"
-#include "launcher/supervisor/watch.h"
 
 /* Polling follows links and renames for free, and unlike inotify it costs a short run nothing. */
 enum {
@@ -95,7 +95,7 @@ static void on_proxy_exit(void *context, const char *problem)
 
     hosts_free(supervisor->hosts);
     supervisor->hosts = NULL;
-    watch_free(&supervisor->reload_poll);
+    loop_drop(&supervisor->reload_poll);
     supervisor->events.on_proxy_exit(supervisor->events.context, problem);
 }
 
@@ -129,7 +129,7 @@ bool supervisor_start_proxy(struct supervisor *supervisor, struct fault *fault)
         return false;
     supervisor->reload_poll =
         event_new(supervisor->base, -1, EV_PERSIST, on_reload_poll, supervisor);
-    return watch_timer(supervisor->reload_poll, RELOAD_POLL_MS) || fault_memory(fault);
+    return loop_timer(supervisor->reload_poll, RELOAD_POLL_MS) || fault_memory(fault);
 }
 
 static void free_unless_launched(const struct supervisor *supervisor, struct policy *policy)
@@ -174,7 +174,7 @@ void supervisor_record(struct supervisor *supervisor, struct record *record)
 
 void supervisor_close(struct supervisor *supervisor)
 {
-    watch_free(&supervisor->reload_poll);
+    loop_drop(&supervisor->reload_poll);
     hosts_free(supervisor->hosts);
     supervisor->hosts = NULL;
     queue_free(supervisor->queue);

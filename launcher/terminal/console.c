@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "launcher/supervisor/watch.h"
+#include "launcher/supervisor/loop.h"
 #include "policy/config/storage.h"
 
 enum {
@@ -45,7 +45,7 @@ static void write_held(struct console *console, int wait_ms)
         struct slice line;
 
         if (slice_cut(&rest, '\n', &line) && !write_line(console, line, wait_ms)) {
-            (void)watch_timer(console->retry, RETRY_MS);
+            (void)loop_timer(console->retry, RETRY_MS);
             return;
         }
         buffer_consume(&console->held, line.length + 1);
@@ -103,7 +103,7 @@ void console_free(struct console *console)
     if (console == NULL)
         return;
     write_held(console, LAST_WAIT_MS);
-    watch_free(&console->retry);
+    loop_drop(&console->retry);
     buffer_free(&console->held);
     free(console);
 }

@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "launcher/supervisor/watch.h"
+#include "launcher/supervisor/loop.h"
 #include "launcher/terminal/device.h"
 #include "launcher/terminal/pump.h"
 #include "launcher/terminal/screen.h"
@@ -47,7 +47,7 @@ static bool command_reads_keys(const struct terminal *terminal)
 
 static void tick_after(struct terminal *terminal, uint64_t ms)
 {
-    if (!watch_timer(terminal->tick, ms))
+    if (!loop_timer(terminal->tick, ms))
         terminal->has_hung_up = true;
 }
 
@@ -228,7 +228,7 @@ void terminal_detach(struct terminal *terminal)
     terminal_suspend(terminal);
     pump_free(terminal->input);
     pump_free(terminal->output);
-    watch_free(&terminal->tick);
+    loop_drop(&terminal->tick);
     terminal->input = terminal->output = NULL;
     terminal->master = -1;
 }

@@ -1,32 +1,32 @@
-#include "launcher/supervisor/watch.h"
+#include "launcher/supervisor/loop.h"
 
 #include <time.h>
 
-struct event *watch_new(struct event_base *base, int fd, short what, event_callback_fn callback,
-                        void *context)
+struct event *loop_watch(struct event_base *base, int fd, short what, event_callback_fn callback,
+                         void *context)
 {
     struct event *event = event_new(base, fd, (short)(what | EV_PERSIST), callback, context);
 
     if (event != NULL && event_add(event, NULL) != 0)
-        watch_free(&event);
+        loop_drop(&event);
     return event;
 }
 
-bool watch_timer(struct event *event, uint64_t ms)
+bool loop_timer(struct event *event, uint64_t ms)
 {
     const struct timeval delay = {(time_t)(ms / 1000), (suseconds_t)(ms % 1000 * 1000)};
 
     return event != NULL && event_add(event, &delay) == 0;
 }
 
-void watch_free(struct event **event)
+void loop_drop(struct event **event)
 {
     if (*event != NULL)
         event_free(*event);
     *event = NULL;
 }
 
-int64_t watch_now(void)
+int64_t loop_now(void)
 {
     struct timespec now = {0};
 

@@ -6,14 +6,14 @@
 #include <stdint.h>
 
 /* Makes an event and adds it. NULL on failure. */
-struct event *watch_new(struct event_base *base, int fd, short what, event_callback_fn callback,
-                        void *context);
+struct event *loop_watch(struct event_base *base, int fd, short what, event_callback_fn callback,
+                         void *context);
 
 /* Adds an event, which may be NULL for want of memory, with a timeout. */
-bool watch_timer(struct event *event, uint64_t ms);
+bool loop_timer(struct event *event, uint64_t ms);
 
 /* Frees `*event` unless it is NULL, and sets it to NULL. */
-void watch_free(struct event **event);
+void loop_drop(struct event **event);
 
 /* Milliseconds on a clock that never goes back. */
-int64_t watch_now(void);
+int64_t loop_now(void);

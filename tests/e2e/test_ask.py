@@ -1,0 +1,188 @@
+"""--ask: unlisted requests wait for a hook, a prompt, `postern review` or `postern allow`."""
+import shlex
+
+import pytest
+
+from rig import wait_for, write
+
+CURL = "curl -s https://new.test/"
+TWICE = f"{CURL}; echo first-$?; read x; {CURL}; echo second-$?"
+WAITING = "is waiting; answer in another terminal: postern review"
+
+
+def answer(terminal, letter):
+    terminal.type(terminal.match(rf"^  ({letter}\d{{4}}.*?)   yes")[1])
+
+
+def start(postern, script=CURL, *flags):
+    return postern.start("run", "--ask", *flags, "--", "sh", "-c", script).wait_output(WAITING)
+
+
+def test_once_covers_one_request(tmux, postern, host, isolation):
+    terminal = tmux()
+    terminal.postern("run", "--ask", "--", "sh", "-c", TWICE)
+    terminal.wait("host       new.test:443")
+    host.assert_saw_nothing()
+    answer(terminal, "o")
+    assert "hello from new.test" in terminal.wait("first-0")
+    terminal.keys("Enter")
+    terminal.wait("postern asks")
+    terminal.type("n")
+    terminal.wait("second-56")
+
+
+@pytest.mark.parametrize("letter, here, elsewhere", [("r", 1, 1), ("h", 0, 1), ("a", 0, 0)])
+def test_longer_answers_last_as_long_as_they_say(tmux, postern, host, scratch, letter, here,
+                                                 elsewhere):
+    terminal = tmux()
+    terminal.postern("run", "--ask", "--", "sh", "-c", TWICE)
+    answer(terminal, letter)
+    terminal.wait("first-0")
+    terminal.keys("Enter")
+    terminal.wait("second-0")
+    assert postern("check", "new.test").returncode == here
+    assert postern("check", "new.test", cwd=scratch).returncode == elsewhere
+
+
+def test_a_yes_without_the_code_is_a_no(tmux, postern, host, log):
+    terminal = tmux()
+    terminal.postern("run", "--ask", "--", "sh", "-c", TWICE)
+    terminal.wait("postern asks")
+    terminal.type("o")
+    terminal.wait("That was none of them")
+    terminal.type("a0000")
+    terminal.type("yes")
+    terminal.wait("first-56")
+    terminal.keys("Enter")
+    terminal.wait("second-56")
+    assert log.wait(event="refused", host="new.test")["detail"] == "the user said no"
+    host.assert_saw_nothing()
+
+
+def test_in_a_pipeline_the_answer_repeats_the_host(tmux, postern, host):
+    terminal = tmux()
+    terminal.type(shlex.join(map(str, postern.argv("run", "--ask", "--", *CURL.split())))
+                  + " | tr a-z A-Z")
+    terminal.type(terminal.match(r"^  (o\d{4}) new\.test   yes")[1])
+    terminal.wait("That was none of them")
+    answer(terminal, "o")
+    terminal.wait("HELLO FROM NEW.TEST")
+
+
+def test_a_full_screen_program_gets_its_screen_back(tmux, postern, host):
+    terminal = tmux()
+    terminal.postern("run", "--ask", "--", "sh", "-c",
+                     r"trap 'echo redrawn-$((1+1))' WINCH; printf '\033[?1049h\033[?1000h'; "
+                     f"{CURL}; while sleep 0.05; do :; done")
+    terminal.wait("postern asks")
+    assert terminal.tmux("display", "-p", "#{mouse_any_flag}") == "0\n"
+    answer(terminal, "o")
+    terminal.wait("redrawn-2")
+    assert terminal.tmux("display", "-p", "#{alternate_on} #{mouse_any_flag}") == "1 1\n"
+
+
+def test_review_answers_from_another_terminal(postern, host, isolation):
+    process = start(postern)
+    assert "new.test:443" in postern("review", input="o\n").ok()
+    assert process.wait() == 0
+    assert process.out == "hello from new.test\n"
+
+
+def test_an_allow_that_covers_the_request_answers_it(postern, host):
+    process = start(postern)
+    postern("allow", ".new.test").ok()
+    process.wait_output("hello from new.test")
+
+
+def test_requests_for_one_host_share_one_question(postern, host):
+    proxy = postern.proxy("--ask")
+    connections = [proxy.connect() for _ in range(5)]
+    for each in connections:
+        each.sendall(b"CONNECT new.test:443 HTTP/1.1\r\nHost: new.test:443\r\n\r\n")
+    proxy.process.wait_output(WAITING)
+    assert postern("review", input="o\n").ok().count("Allow a connection") == 1
+    assert [each.recv(12) for each in connections] == [b"HTTP/1.1 200"] * 5
+
+
+def test_the_proxy_alone_asks_on_its_terminal(tmux, postern, host):
+    terminal = tmux()
+    terminal.postern("proxy", "--ask")
+    terminal.wait("listening on 127.0.0.1:3128")
+    client = postern.spawn("curl", "-sx", "http://127.0.0.1:3128", "https://new.test/")
+    answer(terminal, "r")
+    client.wait_output("hello from new.test")
+
+
+def test_no_answer_in_time_is_a_refusal(postern, host, log):
+    assert postern.sh(CURL, "--ask", "--set", "approval.timeout=1s").returncode == 56
+    assert log.records(event="refused", host="new.test")
+    host.assert_saw_nothing()
+
+
+def test_a_denied_host_is_never_asked_about(postern, host):
+    result = postern.sh(CURL, "--ask", "--deny", "new.test")
+    assert result.returncode == 56
+    assert WAITING not in result.stderr
+
+
+@pytest.mark.parametrize("status, outcome", [(0, 0), (1, 56)])
+def test_a_hook_answers_first(postern, host, home, status, outcome):
+    write(home / "bin/hook", f'#!/bin/sh\necho "$@" >~/asked; exit {status}', 0o755)
+    postern.config("[approval]\nhook = ~/bin/hook\n")
+    assert postern.sh(CURL, "--ask").returncode == outcome
+    assert (home / "asked").read_text() == "new.test 443\n"
+
+
+@pytest.mark.parametrize("script", ["exit 2", "kill -KILL $$", "sleep 60"])
+def test_a_hook_that_does_not_decide_leaves_it_to_the_person(postern, host, home, script):
+    write(home / "bin/hook", f"#!/bin/sh\n{script}", 0o755)
+    postern.config("[approval]\nhook = ~/bin/hook\ntimeout = 6s\n")
+    start(postern)
+    host.assert_saw_nothing()
+
+
+def test_the_command_cannot_answer_through_review(postern, host, home):
+    process = postern.start("run", "--ask", "--", "sh", "-c",
+                            f"{CURL} & while [ ! -e go ]; do sleep 0.02; done; "
+                            "echo a | postern review; echo one-$?; "
+                            "echo a | env -u POSTERN_SOCKET "
+                            f"XDG_STATE_HOME={home}/.local/state postern review; echo two; wait")
+    process.wait_output(WAITING)
+    write("go")
+    process.wait_output("two")
+    assert "one-2" in process.out
+    assert "Allow a connection" not in process.out
+    host.assert_saw_nothing()
+
+
+def test_the_socket_of_a_killed_run_is_cleared_away(postern, host, home):
+    process = start(postern)
+    waiting = home / ".local/state/postern/waiting"
+    assert len(list(waiting.iterdir())) == 1
+    process.kill()
+    wait_for(lambda: postern("review", input="").ok() and not list(waiting.iterdir()))
+
+
+def test_review_walks_through_refused_hosts(postern, host):
+    postern.config("# mine\n[network]\ndeny = never.test\n")
+    postern.sh("for h in one two three four never; do curl -s https://$h.test/; done")
+    choices = {"one.test": "a", "two.test": "d", "three.test": "s", "four.test": "h"}
+    order = [word for word in postern("review", input="s\n" * 9).ok().split() if word in choices]
+    shown = postern("review", input="".join(choices[name] + "\n" for name in dict.fromkeys(order)))
+    assert "never.test" not in shown.ok()
+    assert postern.user_file.read_text().startswith("# mine\n")
+    assert postern("check", "one.test").returncode == 0
+    assert postern("check", "four.test").returncode == 0
+    assert "four.test" not in postern.user_file.read_text()
+    assert "deny" in postern("check", "two.test").stdout
+    left = postern("review", input="q\n").ok()
+    assert "three.test" in left and "one.test" not in left and "two.test" not in left
+
+
+def test_learning_lets_unlisted_hosts_through_but_not_denied_ones(postern, host, log, isolation):
+    result = postern.sh(f"{CURL}; curl -s https://bad.test/ || curl -s https://private.test/",
+                        "--yolo", "--deny", "bad.test")
+    assert (result.returncode, result.stdout) == (56, "hello from new.test\n")
+    assert log.records(event="learned", host="new.test")
+    assert log.records(event="refused", host="bad.test", reason="denied")
+    assert log.records(event="refused", host="private.test", reason="address")
