@@ -25,7 +25,7 @@ struct site {
     int lock;
     int channel[2]; /* init sends its root and its mount namespace from 1 to 0 */
     bool own_proc;
-    struct watch *watch;
+    struct patrol *patrol;
 };
 
 /* site.c */
@@ -51,6 +51,6 @@ bool cover_pin_parents(const struct plan *plan, int root, int own);
 /* From outside: applies every guard that has slipped, in the namespace `mounts`. */
 bool cover_again(const struct plan *plan, int root, int mounts);
 
-/* watch.c */
-bool watch_move_forbidden(const struct site *site, struct fault *fault);
-void watch_free(struct watch *watch);
+/* patrol.c */
+bool patrol_move_forbidden(const struct site *site, struct fault *fault);
+void patrol_free(struct patrol *patrol);

@@ -154,7 +154,7 @@ static bool complete_environment(struct site *site, struct fault *fault)
 static bool prepare(struct site *site, struct fault *fault)
 {
     environment_filter(site->plan->policy, environ, &site->environment, NULL);
-    if (!home_prepare(site, fault) || !watch_move_forbidden(site, fault) ||
+    if (!home_prepare(site, fault) || !patrol_move_forbidden(site, fault) ||
         !furnish_bundle(site, fault) ||
         !(site->request.fallback ? make_temporary : make_channel)(site, fault))
         return false;
@@ -218,7 +218,7 @@ static void report(const struct site *site)
     AUTO_LIST struct list names = {0};
     struct fault fault;
 
-    if (!watch_move_forbidden(site, &fault))
+    if (!patrol_move_forbidden(site, &fault))
         site_notice(site, "%s", fault.text);
     if (!workspace_list_new(site->plan, &names) && errno != ENOENT)
         site_notice(site, "cannot look for new files in the workspace: %s", strerror(errno));
@@ -235,9 +235,9 @@ void site_free(struct site *site)
 {
     if (site == NULL)
         return;
-    if (site->watch != NULL)
+    if (site->patrol != NULL)
         report(site);
-    watch_free(site->watch);
+    patrol_free(site->patrol);
     site_discard(site);
     storage_close(&site->lock);
     storage_close(&site->channel[0]);

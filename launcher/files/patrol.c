@@ -31,7 +31,7 @@ enum {
     MOVES_TOLD_MAX = 16,
 };
 
-struct watch {
+struct patrol {
     struct site *site;
     void (*on_breach)(void *context, const char *why);
     struct event_base *base;
@@ -61,7 +61,7 @@ static bool move_aside(const char *path, bool *moved)
     return *moved || errno == ENOENT;
 }
 
-bool watch_move_forbidden(const struct site *site, struct fault *fault)
+bool patrol_move_forbidden(const struct site *site, struct fault *fault)
 {
     const struct list *forbidden = &site->plan->forbidden;
 
@@ -72,65 +72,65 @@ bool watch_move_forbidden(const struct site *site, struct fault *fault)
                                "remove %s before you run git there: it can make git run code, and "
                                "moving it aside failed",
                                forbidden->at[i]);
-        if (moved && (site->watch == NULL || site->watch->moves++ < MOVES_TOLD_MAX))
+        if (moved && (site->patrol == NULL || site->patrol->moves++ < MOVES_TOLD_MAX))
             site_notice(site, "moved the new %s aside, to %s.aside, since it can make git run code",
                         forbidden->at[i], path_name(forbidden->at[i]));
     }
     return true;
 }
 
-static bool restore(const struct watch *watch, struct fault *fault)
+static bool restore(const struct patrol *patrol, struct fault *fault)
 {
-    const struct plan *plan = watch->site->plan;
+    const struct plan *plan = patrol->site->plan;
 
-    for (size_t i = 0; watch->root >= 0 && i < plan->count; i++) {
-        if (!cover_has_slipped(watch->root, &plan->entries[i]))
+    for (size_t i = 0; patrol->root >= 0 && i < plan->count; i++) {
+        if (!cover_has_slipped(patrol->root, &plan->entries[i]))
             continue;
-        if (!cover_again(plan, watch->root, watch->mounts))
+        if (!cover_again(plan, patrol->root, patrol->mounts))
             return fault_errno(fault, "%s was replaced, and cannot be covered again",
                                plan->entries[i].path);
         break;
     }
-    return watch_move_forbidden(watch->site, fault);
+    return patrol_move_forbidden(patrol->site, fault);
 }
 
-static void look(struct watch *watch)
+static void look(struct patrol *patrol)
 {
     struct fault fault;
 
-    if (restore(watch, &fault))
+    if (restore(patrol, &fault))
         return;
-    (void)event_del(watch->timer);
-    if (watch->changes != NULL)
-        (void)event_del(watch->changes);
-    watch->on_breach(watch->site->request.context, fault.text);
+    (void)event_del(patrol->timer);
+    if (patrol->changes != NULL)
+        (void)event_del(patrol->changes);
+    patrol->on_breach(patrol->site->request.context, fault.text);
 }
 
 /* Every folder above a path is watched, since the host may replace any of them. */
-static bool add_watches(const struct watch *watch)
+static bool add_watches(const struct patrol *patrol)
 {
     const char *previous = "";
     char folder[PATH_MAX];
 
-    for (size_t i = 0; i < watch->paths.count; i++) {
-        (void)slice_copy(slice_of(watch->paths.at[i]), folder, sizeof(folder));
+    for (size_t i = 0; i < patrol->paths.count; i++) {
+        (void)slice_copy(slice_of(patrol->paths.at[i]), folder, sizeof(folder));
         while (path_up(folder) && !path_beneath(previous, folder)) {
-            if (inotify_add_watch(watch->inotify, folder,
+            if (inotify_add_watch(patrol->inotify, folder,
                                   IN_CREATE | IN_MOVED_TO | IN_ONLYDIR | IN_DONT_FOLLOW) < 0 &&
                 errno != ENOENT && errno != ENOTDIR)
                 return false;
         }
-        previous = watch->paths.at[i];
+        previous = patrol->paths.at[i];
     }
     return true;
 }
 
-static bool concerns(const struct watch *watch, const char *name)
+static bool concerns(const struct patrol *patrol, const char *name)
 {
     const size_t length = strlen(name);
 
-    for (size_t i = 0; i < watch->paths.count; i++) {
-        for (const char *at = watch->paths.at[i]; (at = strstr(at + 1, name)) != NULL;) {
+    for (size_t i = 0; i < patrol->paths.count; i++) {
+        for (const char *at = patrol->paths.at[i]; (at = strstr(at + 1, name)) != NULL;) {
             if (at[-1] == '/' && (at[length] == '/' || at[length] == '\0'))
                 return true;
         }
@@ -138,15 +138,16 @@ static bool concerns(const struct watch *watch, const char *name)
     return false;
 }
 
-static void keep_looking(struct watch *watch, suseconds_t pause)
+static void keep_looking(struct patrol *patrol, suseconds_t pause)
 {
-    if (event_add(watch->timer, &(struct timeval){.tv_usec = pause}) != 0)
-        watch->on_breach(watch->site->request.context, "cannot keep watching the sandbox's files");
+    if (event_add(patrol->timer, &(struct timeval){.tv_usec = pause}) != 0)
+        patrol->on_breach(patrol->site->request.context,
+                          "cannot keep watching the sandbox's files");
 }
 
 static void on_changes(evutil_socket_t fd, short what, void *context)
 {
-    struct watch *watch = context;
+    struct patrol *patrol = context;
     char bytes[EVENTS_BYTES];
     struct inotify_event event;
     const ssize_t length = read(fd, bytes, sizeof(bytes));
@@ -156,41 +157,41 @@ static void on_changes(evutil_socket_t fd, short what, void *context)
     for (size_t at = 0; !concerned && (ssize_t)(at + sizeof(event)) <= length; at += event.len) {
         memcpy(&event, bytes + at, sizeof(event));
         at += sizeof(event);
-        concerned = event.len == 0 || concerns(watch, bytes + at);
+        concerned = event.len == 0 || concerns(patrol, bytes + at);
     }
     if (!concerned)
         return;
-    if (!add_watches(watch))
-        keep_looking(watch, OLD_PAUSE_US);
-    look(watch);
+    if (!add_watches(patrol))
+        keep_looking(patrol, OLD_PAUSE_US);
+    look(patrol);
 }
 
-static bool start_inotify(struct watch *watch)
+static bool start_inotify(struct patrol *patrol)
 {
-    watch->inotify = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
-    if (watch->inotify < 0)
+    patrol->inotify = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+    if (patrol->inotify < 0)
         return false;
-    watch->changes =
-        event_new(watch->base, watch->inotify, EV_READ | EV_PERSIST, on_changes, watch);
-    return watch->changes != NULL && event_add(watch->changes, NULL) == 0 && add_watches(watch);
+    patrol->changes =
+        event_new(patrol->base, patrol->inotify, EV_READ | EV_PERSIST, on_changes, patrol);
+    return patrol->changes != NULL && event_add(patrol->changes, NULL) == 0 && add_watches(patrol);
 }
 
 static void on_timer(evutil_socket_t fd, short what, void *context)
 {
-    struct watch *watch = context;
+    struct patrol *patrol = context;
 
     (void)fd;
     (void)what;
-    if (++watch->looks == YOUNG_LOOKS) {
-        if (start_inotify(watch))
-            (void)event_del(watch->timer);
+    if (++patrol->looks == YOUNG_LOOKS) {
+        if (start_inotify(patrol))
+            (void)event_del(patrol->timer);
         else
-            keep_looking(watch, OLD_PAUSE_US);
+            keep_looking(patrol, OLD_PAUSE_US);
     }
-    look(watch);
+    look(patrol);
 }
 
-static bool receive_view(struct site *site, struct watch *watch)
+static bool receive_view(struct site *site, struct patrol *patrol)
 {
     struct message_fds fds = {0};
     char own_proc = 0;
@@ -201,62 +202,62 @@ static bool receive_view(struct site *site, struct watch *watch)
         return false;
     }
     storage_close(&site->channel[0]);
-    watch->root = fds.at[0];
-    watch->mounts = fds.at[1];
+    patrol->root = fds.at[0];
+    patrol->mounts = fds.at[1];
     site->own_proc = own_proc != 0;
     return true;
 }
 
-static void list_paths(struct watch *watch)
+static void list_paths(struct patrol *patrol)
 {
-    const struct plan *plan = watch->site->plan;
+    const struct plan *plan = patrol->site->plan;
 
-    for (size_t i = 0; watch->root >= 0 && i < plan->count; i++) {
+    for (size_t i = 0; patrol->root >= 0 && i < plan->count; i++) {
         if (cover_can_slip(&plan->entries[i]))
-            list_add(&watch->paths, slice_of(plan->entries[i].path));
+            list_add(&patrol->paths, slice_of(plan->entries[i].path));
     }
     for (size_t i = 0; i < plan->forbidden.count; i++)
-        list_add(&watch->paths, slice_of(plan->forbidden.at[i]));
+        list_add(&patrol->paths, slice_of(plan->forbidden.at[i]));
 }
 
 bool site_watch(struct site *site, struct event_base *base,
                 void (*on_breach)(void *context, const char *why), struct fault *fault)
 {
-    struct watch *watch = malloc(sizeof(*watch));
+    struct patrol *patrol = malloc(sizeof(*patrol));
 
-    if (watch == NULL)
+    if (patrol == NULL)
         return fault_memory(fault);
-    *watch = (struct watch){.site = site,
-                            .on_breach = on_breach,
-                            .base = base,
-                            .root = -1,
-                            .mounts = -1,
-                            .inotify = -1};
-    site->watch = watch;
-    if (!site->request.fallback && !receive_view(site, watch))
+    *patrol = (struct patrol){.site = site,
+                              .on_breach = on_breach,
+                              .base = base,
+                              .root = -1,
+                              .mounts = -1,
+                              .inotify = -1};
+    site->patrol = patrol;
+    if (!site->request.fallback && !receive_view(site, patrol))
         return fault_errno(fault, "cannot watch the sandbox's files");
-    list_paths(watch);
-    watch->timer = event_new(base, -1, EV_PERSIST, on_timer, watch);
-    if (watch->paths.failed || watch->timer == NULL)
+    list_paths(patrol);
+    patrol->timer = event_new(base, -1, EV_PERSIST, on_timer, patrol);
+    if (patrol->paths.failed || patrol->timer == NULL)
         return fault_memory(fault);
-    if (watch->paths.count > YOUNG_GUARDS_MAX)
-        watch->looks = YOUNG_LOOKS - 1;
-    return watch->paths.count == 0 ||
-           event_add(watch->timer, &(struct timeval){.tv_usec = YOUNG_PAUSE_US}) == 0 ||
+    if (patrol->paths.count > YOUNG_GUARDS_MAX)
+        patrol->looks = YOUNG_LOOKS - 1;
+    return patrol->paths.count == 0 ||
+           event_add(patrol->timer, &(struct timeval){.tv_usec = YOUNG_PAUSE_US}) == 0 ||
            fault_set(fault, "cannot watch the sandbox's files");
 }
 
-void watch_free(struct watch *watch)
+void patrol_free(struct patrol *patrol)
 {
-    if (watch == NULL)
+    if (patrol == NULL)
         return;
-    if (watch->timer != NULL)
-        event_free(watch->timer);
-    if (watch->changes != NULL)
-        event_free(watch->changes);
-    storage_close(&watch->inotify);
-    storage_close(&watch->root);
-    storage_close(&watch->mounts);
-    list_free(&watch->paths);
-    free(watch);
+    if (patrol->timer != NULL)
+        event_free(patrol->timer);
+    if (patrol->changes != NULL)
+        event_free(patrol->changes);
+    storage_close(&patrol->inotify);
+    storage_close(&patrol->root);
+    storage_close(&patrol->mounts);
+    list_free(&patrol->paths);
+    free(patrol);
 }
