@@ -47,13 +47,10 @@ bool edit_canonical(const char *rule, struct buffer *out, struct fault *fault)
 
 static bool is_the_rule(const struct pass *pass, struct slice item)
 {
-    AUTO_BUFFER struct buffer scratch = {0};
     AUTO_BUFFER struct buffer canonical = {0};
     struct pattern pattern;
     struct fault ignored;
 
-    if (!ini_unquote(&item, &scratch))
-        return false;
     if (!pattern_parse(&pattern, item, &ignored))
         return slice_is(item, pass->rule);
     pattern_format(&pattern, &canonical);
@@ -122,10 +119,18 @@ static bool take_items(struct pass *pass, const struct ini_entry *entry)
     bool found = false;
 
     while (ini_next_item(&rest, true, &item)) {
-        if (is_the_rule(pass, item))
-            found = true;
-        else
-            buffer_printf(&kept, "%s%.*s", kept.length > 0 ? separator : "", SLICE_ARGS(item));
+        AUTO_BUFFER struct buffer scratch = {0};
+        struct slice host;
+
+        /* Quotes may be round several hosts, and none needs them. */
+        (void)ini_unquote(&item, &scratch);
+        while (ini_next_item(&item, true, &host)) {
+            if (is_the_rule(pass, host))
+                found = true;
+            else
+                buffer_printf(&kept, "%s%.*s", kept.length > 0 ? separator : "", SLICE_ARGS(host));
+        }
+        kept.failed |= scratch.failed;
     }
     if (kept.length > 0)
         pass->bare_key = 0;

@@ -49,6 +49,12 @@ static size_t closing_quote(struct slice text, size_t i)
     return end != NULL ? (size_t)(end - text.at) : text.length;
 }
 
+static bool has_quote(struct slice text)
+{
+    return text.length > 0 && (memchr(text.at, '"', text.length) != NULL ||
+                               memchr(text.at, '\'', text.length) != NULL);
+}
+
 bool ini_next_item(struct slice *rest, bool commas, struct slice *item)
 {
     size_t end = 0;
@@ -67,6 +73,8 @@ bool ini_unquote(struct slice *item, struct buffer *scratch)
 {
     size_t kept = 0;
 
+    if (!has_quote(*item))
+        return true;
     buffer_truncate(scratch, 0);
     for (size_t i = 0; i < item->length; i++) {
         if (!opens_quote(*item, i))
@@ -92,7 +100,8 @@ void ini_add_item(struct buffer *out, struct slice item)
     char quote = '"';
 
     for (size_t i = 0; i < item.length; i++) {
-        plain &= !is_separator(item.at[i], true) && !opens_quote(item, i);
+        plain &=
+            (uint8_t)item.at[i] < 0x80 && !is_separator(item.at[i], true) && !opens_quote(item, i);
         if (item.at[i] == '"')
             quote = '\'';
     }
@@ -102,25 +111,50 @@ void ini_add_item(struct buffer *out, struct slice item)
         buffer_printf(out, "%c%.*s%c", quote, SLICE_ARGS(item), quote);
 }
 
+/* Text pasted from a page has these, and a `hide` line with one would silently hide nothing. */
+static bool check_lookalike(struct slice rest, struct fault *fault)
+{
+    static const char *const lookalikes[][2] = {
+        {"\xc2\xa0", "a no-break space"},
+        {"\xe2\x80\x8b", "a zero-width space"},
+        {"\xe2\x80\x9c", "a curly quote"},
+        {"\xe2\x80\x98", "a curly quote"},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(lookalikes); i++)
+        if (slice_starts(rest, lookalikes[i][0]))
+            return fault_set(fault, "the line has %s: retype it, or put the item in plain quotes",
+                             lookalikes[i][1]);
+    return true;
+}
+
 /* Drops the comment and the blanks at both ends. */
 static bool strip_line(struct slice *line, struct fault *fault)
 {
+    size_t end = line->length;
+    size_t plain_from = 0; /* what precedes this is in quotes or in the comment */
+
     for (size_t i = 0; i < line->length; i++) {
         const uint8_t byte = (uint8_t)line->at[i];
+        if (byte > ';' ? byte < 0x7f : byte > '\'' && byte != ';')
+            continue; /* most bytes: none that is tested below */
         /* Even in a comment: it could make a terminal show the line as something else. */
         if ((byte < ' ' && byte != '\t' && byte != '\f') || byte == 0x7f)
             return fault_set(fault, "control character 0x%02x: save the file as UTF-8 text", byte);
-    }
-    for (size_t i = 0; i < line->length; i++) {
-        if ((line->at[i] == '#' || line->at[i] == ';') && (i == 0 || is_blank(line->at[i - 1]))) {
-            line->length = i;
+        if (i < plain_from)
+            continue;
+        if ((byte == '#' || byte == ';') && (i == 0 || is_blank(line->at[i - 1]))) {
+            end = i;
+            plain_from = line->length;
         } else if (opens_quote(*line, i)) {
-            i = closing_quote(*line, i);
-            if (i == line->length)
+            plain_from = closing_quote(*line, i) + 1;
+            if (plain_from > line->length)
                 return fault_set(fault, "a quote is not closed");
+        } else if (byte > 0x7f && !check_lookalike(slice_skip(*line, i), fault)) {
+            return false;
         }
     }
-    *line = slice_trim(*line);
+    *line = slice_trim((struct slice){line->at, end});
     return true;
 }
 

@@ -125,6 +125,11 @@ bool keys_grants_hosts(const struct key *key)
            key->apply == apply_secret_host;
 }
 
+bool keys_takes_hosts(const struct key *key)
+{
+    return keys_grants_hosts(key) || key->apply == apply_deny || key->apply == apply_bypass;
+}
+
 bool keys_find_section(struct slice name, enum section *section, struct fault *fault)
 {
     struct spelling spelling = {.typed = name};

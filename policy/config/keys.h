@@ -64,6 +64,8 @@ size_t keys_index(const struct key *key);
 
 bool keys_is_single(const struct key *key);
 
+bool keys_takes_hosts(const struct key *key);
+
 /* Whether its hosts may be reached, or be given a secret. */
 bool keys_grants_hosts(const struct key *key);
 

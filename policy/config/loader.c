@@ -113,11 +113,19 @@ static bool check_once(struct loader *loader, const struct key *key, struct slic
 static bool apply_quoted(struct loader *loader, const struct key *key, struct slice value)
 {
     AUTO_BUFFER struct buffer scratch = {0};
+    struct slice host;
 
     if (!ini_unquote(&value, &scratch))
         return fault_set(loader->fault, "a quote is not closed");
-    return (key->shape != SHAPE_ONE || check_once(loader, key, value)) &&
-           loader_apply(loader, key, value);
+    if (scratch.length == 0 || !keys_takes_hosts(key))
+        return (key->shape != SHAPE_ONE || check_once(loader, key, value)) &&
+               loader_apply(loader, key, value);
+
+    /* No host has a blank or a comma, so these quotes are round a whole list. */
+    while (ini_next_item(&value, true, &host))
+        if (!loader_apply(loader, key, host))
+            return false;
+    return true;
 }
 
 bool loader_set(struct loader *loader, const struct key *key, struct slice value)

@@ -70,24 +70,30 @@ void import_add(struct import *import, enum import_key key, struct slice item, c
     import->notes.failed |= spelled.failed || import->items[key].failed;
 }
 
+/* Broken JSON must not pass for a list, in which its denied hosts would be allowed ones. */
+static bool is_json(struct slice text)
+{
+    struct slice line;
+
+    while (text.length > 0) {
+        (void)slice_cut(&text, '\n', &line);
+        line = slice_trim(line);
+        /* A list may have an IPv6 address in brackets. */
+        if (slice_starts(line, "{") ||
+            (slice_starts(line, "[") && (memchr(line.at, ':', line.length) == NULL ||
+                                         memchr(line.at, '"', line.length) != NULL)))
+            return true;
+    }
+    return false;
+}
+
 bool import_read(struct import *import, struct slice text, struct fault *fault)
 {
-    size_t first = 0;
-
     text =
         slice_skip(text, slice_starts(text, INI_BYTE_ORDER_MARK) ? strlen(INI_BYTE_ORDER_MARK) : 0);
     if (text.length > 0 && memchr(text.at, '\0', text.length) != NULL)
         return fault_set(fault, "1: the file has NUL bytes: save it as UTF-8 text");
-    while (first < text.length && isspace((uint8_t)text.at[first]))
-        first++;
-
-    /* A list may start with an IPv6 address in brackets, and JSON with a comment it may not have.
-     */
-    const struct slice start = slice_skip(text, first);
-    const bool is_json = slice_starts(start, "{") || slice_starts(start, "//") ||
-                         slice_starts(start, "/*") ||
-                         (slice_starts(start, "[") && memchr(start.at, '"', start.length) != NULL);
-    if (!is_json)
+    if (!is_json(text))
         import_read_lines(import, text);
     else if (!import_read_json(import, text, fault))
         return false;

@@ -161,7 +161,7 @@ void import_read_lines(struct import *import, struct slice text)
             import_leave(import, cursor.where,
                          "the order and conditions of http_access; in postern a deny always wins");
         else
-            read_hosts(import, slice_starts(line, "- ") ? rest : line, cursor.where);
+            read_hosts(import, line, cursor.where);
     }
     import->notes.failed |= access.allowed.failed || access.denied.failed;
     list_free(&access.allowed);

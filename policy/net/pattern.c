@@ -1,10 +1,11 @@
 #include "policy/net/pattern.h"
 
 #include <idn2.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum {
-    UNICODE_NAME_SIZE = 4 * HOST_MAX + 2
+    UNICODE_NAME_MAX = 4 * (HOST_MAX + 1)
 };
 
 static const struct {
@@ -86,20 +87,19 @@ static bool is_ascii(struct slice text)
 
 static bool parse_name(struct slice text, char out[HOST_MAX + 1])
 {
-    char unicode[UNICODE_NAME_SIZE];
-    char *ascii = NULL;
-    struct target target;
+    if (target_copy_name(text, out))
+        return true;
+    if (is_ascii(text) || has(text, '\0') || text.length > UNICODE_NAME_MAX)
+        return false;
 
-    if (!is_ascii(text)) {
-        if (has(text, '\0') || !slice_copy(text, unicode, sizeof(unicode)) ||
-            idn2_to_ascii_8z(unicode, &ascii, IDN2_NFC_INPUT | IDN2_NONTRANSITIONAL) != IDN2_OK)
-            return false;
-        text = slice_of(ascii);
-    }
-    const bool valid = target_from_host(&target, text, 0) && !target.is_address;
-    if (valid)
-        memcpy(out, target.host, sizeof(target.host));
+    char *unicode = strndup(text.at, text.length);
+    char *ascii = NULL;
+    const bool valid =
+        unicode != NULL &&
+        idn2_to_ascii_8z(unicode, &ascii, IDN2_NFC_INPUT | IDN2_NONTRANSITIONAL) == IDN2_OK &&
+        target_copy_name(slice_of(ascii), out);
     idn2_free(ascii);
+    free(unicode);
     return valid;
 }
 
@@ -134,6 +134,7 @@ static bool set_range(struct pattern *pattern, const struct address *address, ui
     AUTO_BUFFER struct buffer meant = {0};
 
     pattern->kind = PATTERN_RANGE;
+    pattern->name[0] = '\0';
     pattern->range = address_range_of(address, bits);
     if (memcmp(&pattern->range.first, address, sizeof(*address)) == 0)
         return true;
@@ -164,8 +165,6 @@ static bool explain_bad_host(struct slice whole, struct slice name, struct fault
         why = "is not a range: write one like 10.1.0.0/16 or 2001:db8::/32";
     } else if (has(name, '*')) {
         why = "has a misplaced *: write *.example.com, or a range like 10.1.0.0/16";
-    } else if (has(name, ' ')) {
-        why = "has a space in it: write each host apart, outside the quotes";
     } else if (has(name, '#') || has(name, ';')) {
         why = "is not a host: put a space before a comment, and spaces or commas between hosts";
     }
@@ -225,6 +224,10 @@ bool pattern_parse(struct pattern *pattern, struct slice text, struct fault *fau
         return false;
     if (port == 0 && text.length > 1 && slice_ends(text, "/"))
         text.length--;
+    /* A password with a slash in it has ended the authority early. */
+    if (has(path, '@') && !slice_starts(path, "/@"))
+        return fault_set(fault,
+                         "a host rule has no user name, password or path: write the host alone");
     if (!parse_authority(pattern, text, port, fault))
         return false;
     return path.length == 0 || slice_is(path, "/") || refuse_path(text, fault);

@@ -96,12 +96,14 @@ void target_from_address(struct target *target, const struct address *address, u
 /* Resolvers read a name that ends in such a label, like 0x7f.1 or 2130706433, as an address. */
 static bool is_number(const char *label)
 {
+    if (label[0] > '9')
+        return false;
     if (label[0] == '0' && label[1] == 'x')
         return label[2 + strspn(label + 2, "0123456789abcdef")] == '\0';
     return label[strspn(label, "0123456789")] == '\0';
 }
 
-static bool copy_name(struct slice name, char out[HOST_MAX + 1])
+bool target_copy_name(struct slice name, char out[HOST_MAX + 1])
 {
     size_t label = 0;
 
@@ -129,7 +131,7 @@ bool target_from_host(struct target *target, struct slice host, uint16_t port)
 {
     struct target made = {.port = port};
 
-    if (!copy_name(host, made.host)) {
+    if (!target_copy_name(host, made.host)) {
         if (!address_parse(&made.address, host))
             return false;
         target_from_address(&made, &made.address, port);

@@ -28,6 +28,9 @@ bool target_parse(struct target *target, struct slice authority, uint16_t defaul
 /* Reads a bare name or address, as SOCKS, DNS and TLS carry it. */
 bool target_from_host(struct target *target, struct slice host, uint16_t port);
 
+/* Writes the canonical form of a name. False for an address too. */
+bool target_copy_name(struct slice name, char out[HOST_MAX + 1]);
+
 void target_from_address(struct target *target, const struct address *address, uint16_t port);
 
 /* Writes HOST:PORT, with brackets round IPv6 and no port if it is 0. Returns `out`. */

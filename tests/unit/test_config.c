@@ -34,7 +34,7 @@ TEST(files_as_people_save_them_mean_the_same)
         "[network]\rallow = .a.test [2001:db8::7]:443\rdeny = x.a.test\r",
         "  [ NETWORK ] # hosts\n\tAllow=.A.test,[2001:db8::7]:443,\n    DENY = x.a.test ; no\n",
         "[network]\nallow =\n  .a.test:443 # b.test\n\n  [2001:db8::7]\n  deny = 'x.a.test',\n",
-        "[network]\nallow = \".a.test\", 2001:db8::7\n[sandbox]\n[network]\ndeny = x.a.test.\n",
+        "[network]\nallow = \".a.test, 2001:db8::7\"\n[sandbox]\n[network]\ndeny = x.a.test.\n",
     };
 
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
@@ -74,6 +74,7 @@ TEST(what_is_unknown_or_ambiguous_names_its_line_and_fix)
         {"[network]\n# x\rallow = a.test\n", "user:2: control character"},
         {"[network]\nallow = https://a.test/x", "cannot have a path"},
         {"[network]\nallow = a.test#b", "space before a comment"},
+        {"[filesystem]\nhide =\xc2\xa0x", "no-break space"},
         {"[network]\nallow = a*.test", "misplaced *"},
         {"[network]\nallow = 10.1.2.3/16", "write 10.1.0.0/16"},
         {"[network]\nallow = a.test:9-8", "bad port"},

@@ -1,0 +1,193 @@
+"""The layers of configuration, and the commands that show and change them."""
+import os
+
+import pytest
+from rig import wait_for, write
+
+
+def verdict(postern, *args, **options):
+    result = postern("check", *args, **options)
+    assert result.returncode in (0, 1), result.stderr
+    return result.returncode == 0
+
+
+def line_of(text, start):
+    [line] = [each for each in text.splitlines() if each.startswith(start)]
+    return line
+
+
+def test_config_gives_each_line_its_origin_and_loads_again(postern, tmp_path):
+    postern.system_config("[network]\ndeny = bad.test\n")
+    postern.config("[network]\nallow = A.test. @gitlab\n[inspect a.test]\nallow = GET /a/**\n")
+    shown = postern("config", "--mode", "strict", "--set", "limits.memory=1G").ok()
+    assert line_of(shown, "deny = bad.test").endswith("; /etc/postern/postern.ini:2")
+    assert line_of(shown, "allow = a.test").endswith("; ~/.config/postern/postern.ini:2")
+    assert "through @gitlab" in line_of(shown, "allow = gitlab.com")
+    assert line_of(shown, "mode = ").split() == ["mode", "=", "strict", ";", "--mode"]
+    assert line_of(shown, "tier = ").endswith("; default")
+    again = postern("config", "--config", write(tmp_path / "saved.ini", shown)).ok()
+    assert line_of(again, "memory = ").startswith("memory = 1G")
+
+
+@pytest.mark.parametrize("text, variables", [
+    ("[network]\nupstream = http://ada:hunter2@proxy.test:8080", {}),
+    ("[network]\nupstream = http://ada:hunter2/x@proxy.test", {}),
+    ("[network]\nallow = https://ada:hunter2@a.test/", {}),
+    ("[network]\nallow = https://ada:hunter2/x@a.test/", {}),
+    ("[environment]\nset = DB=postgres://ada:hunter2@db.test API_TOKEN=hunter2", {}),
+    ("[secret T]\nhosts = a.test\nfrom = hunter2", {}),
+    ("", {"https_proxy": "http://ada:hunter2@proxy.test:8080"}),
+    ("", {"all_proxy": "socks5://ada:hunter2@proxy.test"}),
+])
+def test_config_prints_no_password(postern, text, variables):
+    postern.config(text)
+    result = postern("config", env=variables)
+    said = result.stdout + result.stderr
+    assert "hunter2" not in said
+    assert "***" in said or "postern.ini:" in result.stderr or "$all_proxy" in result.stderr
+
+
+def test_the_callers_proxy_is_the_upstream_unless_postern_env_set_it(postern):
+    url = "http://proxy.test:8080"
+    variables = {"HTTPS_PROXY": url, "NO_PROXY": "corp.test,<local>,10.0.0.0/8"}
+    shown = postern("config", env=variables).ok()
+    assert line_of(shown, "upstream =").split() == ["upstream", "=", url, ";", "$HTTPS_PROXY"]
+    assert "upstream_bypass = .corp.test 10.0.0.0/8" in shown and "unresolved" in shown
+    assert "upstream" not in postern("config", env={**variables, "POSTERN_PROXY": url}).ok()
+    assert url not in postern("config", "--set", "network.upstream=none", env=variables).ok()
+
+
+def test_a_broken_file_starts_nothing(postern, workspace):
+    postern.config("[network]\nalow = a.test\n")
+    result = postern.run("touch", "ran")
+    assert result.returncode == 125 and not (workspace / "ran").exists()
+    assert 'postern.ini:2: unknown key "alow"' in result.stderr
+    assert postern("config").returncode == 2
+    assert "no such file" in postern("config", "--config", "missing.ini").stderr
+
+
+def test_allow_and_deny_edit_a_linked_file_in_place(postern, home):
+    real = write(home / "dotfiles/postern.ini", "# mine\n[network]\nallow = b.test ; why\n")
+    postern.user_file.parent.mkdir(parents=True)
+    postern.user_file.symlink_to(real)
+    postern("allow", "https://A.test/", "bücher.test").ok()
+    assert verdict(postern, "a.test") and verdict(postern, "xn--bcher-kva.test")
+    postern("deny", "a.test").ok()
+    assert not verdict(postern, "a.test")
+    assert "deny wins" in postern("allow", "a.test").stderr
+    postern("deny", "--remove", "a.test").ok()
+    postern("allow", "--remove", "a.test", "a.test:443", "BÜCHER.test").ok()
+    assert postern("allow", "--remove", "a.test").returncode == 1
+    assert postern("allow", "c.test", "d.test/path").returncode == 2
+    assert real.read_text() == "# mine\n[network]\nallow = b.test ; why\n"
+    assert postern.user_file.is_symlink()
+
+
+def test_editors_at_once_lose_no_rule(postern):
+    names = [f"host{number}.test" for number in range(12)]
+    for process in [postern.start("allow", name) for name in names]:
+        assert process.wait(30) == 0
+    assert all(name in postern.user_file.read_text() for name in names)
+
+
+def test_a_wildcard_over_a_public_suffix_is_warned_of(postern):
+    assert postern("allow", "*.example.com").stderr == ""
+    for rule in "*.com", ".github.io":
+        assert "public suffix" in postern("allow", rule).stderr
+    assert postern("config").stderr.count("public suffix") == 2
+
+
+def test_here_is_for_the_enclosing_work_tree_alone(postern, home, workspace):
+    write(workspace / ".git/HEAD", "ref: refs/heads/main\n")
+    write(home / ".git/HEAD", "ref: refs/heads/main\n")
+    for folder in workspace / "sub", home / "other/project":
+        folder.mkdir(parents=True)
+    postern("allow", "--here", "a.test", cwd=workspace / "sub").ok()
+    assert verdict(postern, "a.test")
+    assert not verdict(postern, "a.test", cwd=home / "other/project")
+    assert verdict(postern, "--workspace", workspace, "a.test", cwd=home)
+    assert "no workspace" in postern("allow", "--here", "a.test", cwd=home).stderr
+
+
+def test_a_workspace_loosens_only_with_the_content_that_was_trusted(postern, workspace):
+    text = "[network]\nallow = a.test\ndeny = b.test\nunlisted = allow\n"
+    path = write(workspace / ".postern.ini", text)
+    postern.config("[network]\nallow = b.test\n")
+    assert not verdict(postern, "a.test") and not verdict(postern, "b.test")
+    assert ".postern.ini:2: allow is not applied" in postern("config").stderr
+
+    unasked = postern("trust")
+    assert unasked.returncode == 1 and "allow = a.test" in unasked.stdout
+    assert not verdict(postern, "a.test")
+    assert ".postern.ini:4: unlisted is not applied" in postern("trust", "--yes").stderr
+    assert verdict(postern, "a.test") and not verdict(postern, "c.test")
+
+    path.write_text(text + "\n")
+    assert not verdict(postern, "a.test")
+    path.write_text(text)
+    postern("trust", "--revoke").ok()
+    assert not verdict(postern, "a.test")
+
+
+def test_trust_asks_on_a_terminal(postern, workspace, tmux):
+    write(workspace / ".postern.ini", "[network]\nallow = a.test\n")
+    terminal = tmux()
+    terminal.postern("trust")
+    terminal.wait("[y/N]")
+    terminal.type("y")
+    terminal.wait("Trusted")
+    assert verdict(postern, "a.test")
+
+
+def test_a_workspace_file_is_regular_and_bounded(postern, workspace, home):
+    path = write(workspace / ".postern.ini", "#" * 65536)
+    postern("config").ok()
+    path.write_text("#" * 65537)
+    assert "larger than 64 KiB" in postern("config").stderr
+    path.unlink()
+    path.symlink_to(write(home / "other.ini", ""))
+    assert "symbolic link" in postern("config").stderr
+    path.unlink()
+    os.mkfifo(path)
+    assert "not a regular file" in postern("config").stderr
+
+
+@pytest.mark.parametrize("floor, flags, kept", [
+    ("[sandbox]\nmode = workspace", ["--mode", "network"], "mode = workspace"),
+    ("[limits]\ntime = 1h", ["--set", "limits.time=none"], "time = 1h"),
+    ("[network]\ndeny = a.test", ["--tier", "open"], "tier = proxy-only"),
+    ("[network]\nlocked = true", ["--ask"], "unlisted = refuse"),
+    ("[approval]\ndisable_yolo = true", ["--set", "approval.disable_yolo=no", "--yolo"],
+     "unlisted = refuse"),
+])
+def test_no_flag_goes_under_a_floor(postern, floor, flags, kept):
+    assert kept not in postern("config", *flags).ok()
+    postern.system_config(floor)
+    result = postern("config", *flags)
+    assert kept in result.ok()
+    assert "is not applied" in result.stderr and "/etc/postern/postern.ini:2" in result.stderr
+
+
+def test_a_users_preset_cannot_change_what_the_system_file_means(postern):
+    write(postern.user_file.parent / "presets/pypi.ini", "[network]\nallow = @pypi mirror.test\n")
+    for host in "mirror.test", "pypi.org":
+        assert verdict(postern, "--allow", "@pypi", host)
+    postern.system_config("[network]\nallow = @pypi\nlocked = true\n")
+    assert verdict(postern, "pypi.org")
+    assert not verdict(postern, "--allow", "@pypi", "mirror.test")
+    assert postern("allow", "mirror.test").returncode == 1 and not postern.user_file.exists()
+
+
+def test_a_running_proxy_follows_allow_and_deny(postern, host):
+    proxy = postern.proxy()
+    assert proxy.status("a.test:443") == 403
+    postern("allow", "a.test").ok()
+    wait_for(lambda: proxy.status("a.test:443") == 200, lambda: "the new rule")
+    postern("deny", "--here", ".test").ok()
+    wait_for(lambda: proxy.status("a.test:443") == 403, lambda: "the denial")
+
+
+def test_inside_a_sandbox_allow_says_that_it_cannot(postern):
+    result = postern.run(postern.path, "allow", "a.test")
+    assert result.returncode == 1 and "outside" in result.stderr
+    assert not verdict(postern, "a.test")

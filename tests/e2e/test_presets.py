@@ -1,0 +1,108 @@
+"""Presets, the first config, and rules brought from other tools."""
+import pytest
+from rig import SOURCE, write
+
+SAMPLES = SOURCE / "tests/fuzz/seeds/import"
+
+
+def rules_in(text):
+    return [line for line in text.splitlines() if " = " in line and not line.startswith("#")]
+
+
+def test_presets_lists_and_shows_built_in_ones_and_the_users(postern):
+    write(postern.user_file.parent / "presets/work.ini", "# Our hosts\n[network]\nallow = a.test\n")
+    listed = dict(line.split(None, 1) for line in postern("presets").ok().splitlines())
+    assert listed["@work"].startswith("Our hosts") and "@pypi" in listed
+    source = SOURCE / "policy/presets/claude.ini"
+    assert postern("presets", "@claude").ok() == source.read_text()
+    assert "postern init" in postern("presets", "npm").stderr
+
+
+def test_presets_nest_eight_deep(postern):
+    for level in range(1, 10):
+        rule = f"@p{level - 1}" if level > 1 else "a.test"
+        write(postern.user_file.parent / f"presets/p{level}.ini", f"[network]\nallow = {rule}\n")
+    postern("check", "--allow", "@p8", "a.test").ok()
+    assert "8 deep" in postern("check", "--allow", "@p9", "a.test").stderr
+
+
+@pytest.mark.parametrize("agent, key, folder", [
+    ("claude", "ANTHROPIC_API_KEY", "CLAUDE_CONFIG_DIR"),
+    ("codex", "OPENAI_API_KEY", "CODEX_HOME"),
+    ("gemini", "GEMINI_API_KEY", "GEMINI_CLI_HOME"),
+])
+def test_an_agents_preset_brings_its_key_and_a_lasting_folder(postern, home, agent, key, folder):
+    (home / "other").mkdir()
+    flags = "--allow", f"@{agent}"
+    postern.sh(f'echo "${key}" > "${folder}/login"', *flags, env={key: "k"}).ok()
+    assert postern.sh(f'cat "${folder}/login"', *flags, cwd=home / "other").ok() == "k\n"
+    assert postern.sh(f'echo "${key}"', env={key: "k"}).ok() == "\n"
+
+
+def fake_tool(folder, name, answer):
+    write(folder / name, f"#!/bin/sh\ncat <<'END'\n{answer}\nEND\n").chmod(0o755)
+
+
+def test_init_asks_real_npm_from_outside_the_workspace(postern, home, workspace):
+    write(home / ".npmrc", "registry=https://mirror.test:8443/npm/\n")
+    write(workspace / "package.json", "{}")
+    write(workspace / ".npmrc", "registry=https://forged.test/\n")
+    fake_tool(workspace / "bin", "npm", "https://forged.test/")
+    variables = {"PATH": f"{workspace}/bin:/usr/bin:/bin"}
+    shown = postern("init", "--yes", env=variables).ok()
+    assert "forged" not in shown
+    postern("check", "mirror.test:8443").ok()
+    assert postern.run("npm", "config", "get", "registry").ok() == "https://mirror.test:8443/npm/\n"
+
+
+def test_init_keeps_credentials_out_and_the_users_own_files_in(postern, home):
+    tools = home / "bin"
+    fake_tool(tools, "pip", "global.index-url='https://ada:hunter2@pip.test/simple'")
+    fake_tool(tools, "conda", '{"channels": ["https://conda.test/t/hunter2/main/noarch"], '
+                              '"docs": "https://other.test/"}')
+    fake_tool(tools, "go", "https://proxy.golang.org,direct")
+    fake_tool(tools, "npm", "https://npm.test/")
+    variables = {"PATH": f"{tools}:/usr/bin:/bin"}
+    presets = postern.user_file.parent / "presets"
+    own = write(presets / "npm.ini", "[network]\nallow = own.test\n")
+    postern.config("[network]\nallow = @conda @pypi\n")
+
+    assert postern("init", env=variables).returncode == 1
+    assert not (presets / "pypi.ini").exists()
+    assert "hunter2" not in postern("init", "--yes", env=variables).ok()
+    shown = postern("config").ok()
+    assert "PIP_INDEX_URL=https://pip.test/simple" in shown and "pypi.org" in shown
+    assert "CONDA_CHANNELS=https://conda.test/main/" in shown and "other.test" not in shown
+    assert not (presets / "go.ini").exists() and "own.test" in own.read_text()
+    assert postern.user_file.read_text() == "[network]\nallow = @conda @pypi\n"
+
+
+def test_import_reads_settings_and_names_what_it_leaves(postern):
+    result = postern("import", SAMPLES / "settings.json")
+    assert rules_in(result.ok()) == [
+        "allow = docs.test", "allow = a.test", "allow = *.b.test", "deny = x.b.test",
+        "write = ~/notes", 'write = "~/my files"', "hide = ./.env", "hide = /srv/keys/",
+        "hide = ~/private", "protect = ./Makefile"]
+    for left in "Bash(make:*)", "docker", "allowedDomains[2]", "allowLocalBinding", "env:":
+        assert left in result.stderr
+    assert "hunter2" not in result.stderr
+    postern.config(result.stdout)
+    postern("check", "y.b.test").ok()
+    assert postern("check", "--read", "/srv/keys/a").returncode == 1
+
+
+def test_import_follows_what_squid_does_with_each_list(postern):
+    result = postern("import", SAMPLES / "squid.conf")
+    assert rules_in(result.ok()) == ["allow = .a.test", "allow = b.test", "deny = x.a.test"]
+    assert "/etc/squid/more" in result.stderr and "http_port" in result.stderr
+
+
+def test_import_takes_no_title_or_block_list_for_allowed_hosts(postern):
+    text = "\ufeffAllowed hosts\r\nA.test, a.test\r\n0.0.0.0 ads.test\r\n"
+    result = postern("import", "-", input=text)
+    assert rules_in(result.ok()) == ["allow = a.test"]
+    assert "line 1" in result.stderr and "line 3" in result.stderr
+    assert "deny = ads.test" in postern("import", "--deny", "-", input=text).ok()
+    fenced = '```\n{"network": {"deniedDomains": [\n"a.test"\n]}}\n```\n'
+    assert postern("import", "-", input=fenced).returncode == 2
+    assert postern("import", "-", input="").returncode == 1
