@@ -4,10 +4,6 @@
 
 #include "proxy/dns/query.h"
 
-enum {
-    ONE_LOOKUP_MS = 2000
-};
-
 static const struct address loopback = {{[10] = 0xff, [11] = 0xff, [12] = 127, [15] = 1}};
 
 void answer_log_malformed(struct answerer *answerer, const char *detail)
@@ -20,28 +16,23 @@ void answer_log_malformed(struct answerer *answerer, const char *detail)
     answerer->events.on_record(answerer->events.context, &record);
 }
 
-/* One lookup asks for A, AAAA and perhaps more. It is a new one when a type comes round again. */
-static bool is_new_lookup(struct answerer *answerer, const struct record *refusal, uint16_t type)
+/* One lookup is several queries: A, AAAA, and in glibc both again with the root as a suffix. */
+static bool is_new_lookup(struct answerer *answerer, const struct record *refusal)
 {
-    const uint64_t bit = UINT64_C(1) << (type % 61); /* keeps the usual types apart */
-    struct recent_refusal *recent = NULL;
-
-    for (size_t i = 0; i < ANSWER_RECENT && recent == NULL; i++)
-        if (strcmp(answerer->recent[i].host, refusal->host) == 0)
-            recent = &answerer->recent[i];
-    if (recent == NULL) {
-        recent = &answerer->recent[answerer->next_recent++ % ANSWER_RECENT];
-        memcpy(recent->host, refusal->host, sizeof(recent->host));
-    } else if ((recent->types & bit) == 0 && refusal->time_ms - recent->time_ms < ONE_LOOKUP_MS) {
-        recent->types |= bit;
-        return false;
+    for (size_t i = 0; i < ANSWER_RECENT; i++) {
+        const int64_t age = refusal->time_ms - answerer->recent[i].time_ms;
+        if (age >= 0 && age < ANSWER_LOOKUP_MS &&
+            strcmp(answerer->recent[i].host, refusal->host) == 0)
+            return false;
     }
-    recent->types = bit;
+
+    struct recent_refusal *recent = &answerer->recent[answerer->next_recent++ % ANSWER_RECENT];
+    memcpy(recent->host, refusal->host, sizeof(recent->host));
     recent->time_ms = refusal->time_ms;
     return true;
 }
 
-static bool is_allowed(struct answerer *answerer, const struct target *name, uint16_t type)
+static bool is_allowed(struct answerer *answerer, const struct target *name)
 {
     const struct verdict verdict = answerer->events.judge(answerer->events.context, name);
     struct record record;
@@ -49,7 +40,7 @@ static bool is_allowed(struct answerer *answerer, const struct target *name, uin
     if (verdict.outcome != OUTCOME_REFUSE)
         return true;
     record_refusal(&record, VIA_DNS, name, &verdict, NULL);
-    if (is_new_lookup(answerer, &record, type))
+    if (is_new_lookup(answerer, &record))
         answerer->events.on_record(answerer->events.context, &record);
     return false;
 }
@@ -110,7 +101,7 @@ static bool answer_query(struct answerer *answerer, const struct query *query, s
     }
     if (is_within(host, "localhost")) /* RFC 6761 */
         query_reply(query, REPLY_OK, wants_ipv4 ? &loopback : NULL, out);
-    else if (!is_allowed(answerer, &name, query->type))
+    else if (!is_allowed(answerer, &name))
         query_reply(query, REPLY_NO_SUCH_NAME, NULL, out);
     else if (wants_ipv4)
         reply_with_address(answerer, query, &name, out);

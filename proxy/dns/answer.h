@@ -5,14 +5,13 @@
 #include "proxy/dns/stub.h"
 
 enum {
-    ANSWER_RECENT = 32
+    ANSWER_RECENT = 32,
+    ANSWER_LOOKUP_MS = 2000, /* refused queries for one name within it are logged as one */
 };
 
-/* A name that was just refused, and the types of record that were asked for since it was logged. */
 struct recent_refusal {
     char host[HOST_MAX + 1];
     int64_t time_ms;
-    uint64_t types;
 };
 
 /* Zero but for `events` at first. */

@@ -258,6 +258,7 @@ def test_the_process_that_holds_the_value_cannot_be_dumped(postern):
     proxy = postern.proxy()
     assert proxy.status("other.test:443") == 200
     holder, = proxy.process.children()
-    with pytest.raises(PermissionError):
-        Path(f"/proc/{holder}/environ").read_bytes()
+    for process in (holder, proxy.process.pid):
+        assert VALUE not in postern.outside("cat", f"/proc/{process}/environ").stdout
+    assert "Permission denied" in postern.outside("head", "-c1", f"/proc/{holder}/mem").stderr
     assert VALUE.encode() not in Path(f"/proc/{holder}/cmdline").read_bytes()

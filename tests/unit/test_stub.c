@@ -88,6 +88,7 @@ TEST(one_lookup_makes_one_record)
         assert_int_equal(ask(&bench, "no.test", QUERY_TYPE_A), REPLY_NO_SUCH_NAME);
         assert_int_equal(bench.records, lookups);
         assert_string_equal(bench.last.host, "no.test");
+        bench.answerer.recent[lookups - 1].time_ms -= ANSWER_LOOKUP_MS;
     }
 }
 
