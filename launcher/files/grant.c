@@ -1,5 +1,4 @@
 /* Turns a plan into rights on files, which an isolation hands to Landlock. */
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
@@ -45,7 +44,7 @@ static bool grant_system(const struct granting *granting, const char *path, enum
 }
 
 /* Opening /dev/stdout opens the file behind it afresh. */
-static bool grant_streams(const struct granting *granting)
+static void grant_streams(const struct granting *granting)
 {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
         const int flags = fcntl(fd, F_GETFL);
@@ -55,7 +54,6 @@ static bool grant_streams(const struct granting *granting)
             (void)granting->granter(granting->context, fd, false,
                                     (flags & O_ACCMODE) == O_RDONLY ? SITE_READ : SITE_DEVICE);
     }
-    return true;
 }
 
 /* The mounts hide and protect. These rights stop what they cannot, such as writing to a FIFO. */
@@ -101,21 +99,6 @@ static enum carving carving_at(const struct plan *plan, const struct entry *gran
     return carving;
 }
 
-static void list_children(const char *path, struct list *paths)
-{
-    DIR *folder = opendir(path);
-    const struct dirent *item;
-
-    if (folder == NULL)
-        return;
-    while ((item = readdir(folder)) != NULL) {
-        if (item->d_type != DT_LNK && strcmp(item->d_name, ".") != 0 &&
-            strcmp(item->d_name, "..") != 0)
-            list_printf(paths, "%s/%s", path[1] == '\0' ? "" : path, item->d_name);
-    }
-    (void)closedir(folder);
-}
-
 static bool grant_carved(const struct granting *granting, const struct entry *entry,
                          enum site_right right)
 {
@@ -130,7 +113,7 @@ static bool grant_carved(const struct granting *granting, const struct entry *en
             !grant(granting, paths.at[i], carving == CARVING_NONE ? right : SITE_LIST))
             return false;
         if (carving != CARVING_NONE)
-            list_children(paths.at[i], &paths);
+            path_list_children(paths.at[i], &paths);
     }
     return !paths.failed || fault_memory(granting->fault);
 }
@@ -181,7 +164,8 @@ bool site_grant(const struct site *site, site_granter *granter, void *context, s
         if (!grant(&granting, plan->sockets.at[i], SITE_CONNECT))
             return false;
     }
-    return (!fallback || grant_private(&granting)) && grant_streams(&granting);
+    grant_streams(&granting);
+    return !fallback || grant_private(&granting);
 }
 
 bool site_may_write(const struct site *site, const char *path)

@@ -1,9 +1,11 @@
 /* Prepares what outlasts a run: postern's folders, and each workspace's private home. */
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "launcher/files/parts.h"
@@ -180,6 +182,35 @@ static bool is_linked(const struct site *site, const struct entry *entry)
             entry->reason == REASON_LINE);
 }
 
+/*
+ * `git add -A` would stop at the first hidden file, so git's default ignore file names them. The
+ * user's own lines stay above the mark.
+ */
+static bool ignore_hidden(const struct plan *plan, int home)
+{
+    static const char name[] = ".config/git/ignore";
+    static const char mark[] = "\n# Hidden by postern:\n";
+    const struct open_how how = {.flags = O_RDONLY | O_NONBLOCK | O_CLOEXEC,
+                                 .resolve = RESOLVE_NO_SYMLINKS};
+    const char *workspace = plan->policy->places.workspace;
+    AUTO_CLOSE int fd = (int)syscall(SYS_openat2, home, name, &how, sizeof(how));
+    AUTO_BUFFER struct buffer text = {0};
+
+    if (fd >= 0)
+        (void)storage_read_fd(fd, DOTFILE_MAX, &text);
+
+    const char *old = strstr(buffer_text(&text), mark);
+    if (old != NULL)
+        buffer_truncate(&text, (size_t)(old - text.at));
+    buffer_add_text(&text, mark);
+    for (const struct entry *entry = plan->entries; entry < plan->entries + plan->count; entry++) {
+        if (entry->kind == ENTRY_HIDE && path_beneath(entry->path, workspace) &&
+            strpbrk(entry->path, "\n*?[\\") == NULL)
+            buffer_printf(&text, "/%s\n", path_after(entry->path, workspace));
+    }
+    return !text.failed && tree_write(home, name, buffer_slice(&text), 0600);
+}
+
 static bool fill_home(const struct site *site, int home, struct fault *fault)
 {
     const struct plan *plan = site->plan;
@@ -195,6 +226,8 @@ static bool fill_home(const struct site *site, int home, struct fault *fault)
                 fault, "cannot put %s in the private home %s (\"postern clean\" starts it afresh)",
                 name, site->home);
     }
+    if (plan->forbidden.count > 0 && !site->request.fallback && !ignore_hidden(plan, home))
+        return fault_errno(fault, "cannot write git's ignore file in %s", site->home);
     return true;
 }
 
@@ -203,7 +236,7 @@ bool home_prepare(struct site *site, struct fault *fault)
     const struct plan *plan = site->plan;
     const bool strict = plan->policy->sandbox.mode == MODE_STRICT;
     /* Strict mode has its own, since the other holds copies from the real home. */
-    const char *name = strict ? "strict-home" : "home";
+    const char *name = strict ? PARTS_STRICT_HOME : PARTS_HOME;
 
     if (!make_own_folders(plan, fault) || !claim_folder(site, fault) || !share_folder(site, fault))
         return false;

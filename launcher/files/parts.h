@@ -6,6 +6,8 @@
 #include "policy/files/layout.h"
 
 #define PARTS_BUNDLE "roots.pem"
+#define PARTS_HOME "home"
+#define PARTS_STRICT_HOME "strict-home"
 #define PARTS_BIN "bin"
 #define PARTS_TEMPORARY "tmp"
 /* In a workspace's folder: its real path. Each run holds a shared lock on the folder. */

@@ -1,4 +1,3 @@
-#include <dirent.h>
 #include <errno.h>
 #include <glob.h>
 #include <pwd.h>
@@ -53,20 +52,6 @@ static void grant_child(struct plan *plan, struct entry model, const char *path)
     layout_add(plan, model, path, NULL);
 }
 
-static void list_children(const char *path, struct list *children)
-{
-    DIR *folder = opendir(path);
-    const struct dirent *item;
-
-    if (folder == NULL)
-        return;
-    while (children->count <= LAYOUT_ENTRIES_MAX && (item = readdir(folder)) != NULL) {
-        if (strcmp(item->d_name, ".") != 0 && strcmp(item->d_name, "..") != 0)
-            list_printf(children, "%s/%s", path, item->d_name);
-    }
-    (void)closedir(folder);
-}
-
 /* /run is the sandbox's own in every mode, since postern needs a folder in it. */
 static void add_open_system(struct plan *plan)
 {
@@ -76,7 +61,7 @@ static void add_open_system(struct plan *plan)
     layout_add(plan, open, "/", NULL);
     /* Through a delegated cgroup the command could lift its own limits. */
     layout_guard(plan, (struct entry){.kind = ENTRY_PROTECT, .reason = REASON_SYSTEM}, "/", "/sys");
-    list_children("/run", &children);
+    path_list_children("/run", &children);
     for (size_t i = 0; i < children.count; i++) {
         if (strcmp(children.at[i], "/run/postern") != 0)
             grant_child(plan, open, children.at[i]);
@@ -197,14 +182,14 @@ static void show_piecemeal(struct plan *plan, struct entry model, const char *fo
     AUTO_LIST struct list paths = {0};
     struct stat status;
 
-    list_children(folder, &paths);
+    path_list_children(folder, &paths);
     for (size_t i = 0; i < paths.count; i++) {
         const char *path = paths.at[i];
         if (keeps_apart(plan, path, false) || path_within(path, plan->reach.config) ||
             path_within(path, plan->reach.state))
             continue;
         if (keeps_apart(plan, path, true) && lstat(path, &status) == 0 && S_ISDIR(status.st_mode))
-            list_children(path, &paths);
+            path_list_children(path, &paths);
         else
             grant_child(plan, model, path);
     }

@@ -40,6 +40,11 @@ static void hide_log(struct plan *plan, const char *file)
     guard(plan, ENTRY_HIDE, REASON_LOG, file);
     if (path_within(route.real, plan->reach.state) && route.links.count == 0)
         return;
+    if (plan->policy->log.keep > 0 && reach_holds(&plan->reach, route.real))
+        list_printf(&plan->warnings,
+                    "the log %s is hidden, but lies in a writable folder, where the command could "
+                    "add a false rotated file: keep it elsewhere",
+                    file);
     for (uint32_t i = 1; i <= plan->policy->log.keep && !plan->failed; i++) {
         buffer_truncate(&name, 0);
         buffer_printf(&name, "%s.%" PRIu32, file, i);

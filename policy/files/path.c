@@ -1,5 +1,6 @@
 #include "policy/files/path.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -128,6 +129,20 @@ bool path_up(char *path)
         return false;
     slash[slash == path ? 1 : 0] = '\0';
     return true;
+}
+
+void path_list_children(const char *path, struct list *children)
+{
+    DIR *folder = opendir(path);
+    const struct dirent *item;
+
+    if (folder == NULL)
+        return;
+    while ((item = readdir(folder)) != NULL) {
+        if (strcmp(item->d_name, ".") != 0 && strcmp(item->d_name, "..") != 0)
+            list_printf(children, "%s/%s", path[1] == '\0' ? "" : path, item->d_name);
+    }
+    (void)closedir(folder);
 }
 
 static int rank(char byte)

@@ -39,6 +39,9 @@ bool path_join(char out[PATH_MAX], const char *folder, const char *name);
 /* Cuts off the last name. False, with nothing cut, for "/". */
 bool path_up(char *path);
 
+/* Adds the path of each name in a folder. One that cannot be read has none. */
+void path_list_children(const char *path, struct list *children);
+
 /* As strcmp, in an order that puts what a folder holds right after that folder. */
 int path_compare(const char *left, const char *right);
 
