@@ -8,12 +8,13 @@
 
 /* Each is defined in the cmd_NAME.c of its folder. */
 extern const struct command cmd_run, cmd_proxy, cmd_env, cmd_log, cmd_review, cmd_allow, cmd_deny,
-    cmd_check, cmd_config, cmd_trust, cmd_init, cmd_import, cmd_presets, cmd_doctor, cmd_escalate;
+    cmd_check, cmd_config, cmd_trust, cmd_init, cmd_import, cmd_presets, cmd_clean, cmd_doctor,
+    cmd_escalate;
 
 static const struct command *const commands[] = {
-    &cmd_run,     &cmd_proxy,  &cmd_env,      &cmd_log,   &cmd_review, &cmd_allow,
-    &cmd_deny,    &cmd_check,  &cmd_config,   &cmd_trust, &cmd_init,   &cmd_import,
-    &cmd_presets, &cmd_doctor, &cmd_escalate, NULL,
+    &cmd_run,     &cmd_proxy, &cmd_env,    &cmd_log,      &cmd_review, &cmd_allow,
+    &cmd_deny,    &cmd_check, &cmd_config, &cmd_trust,    &cmd_init,   &cmd_import,
+    &cmd_presets, &cmd_clean, &cmd_doctor, &cmd_escalate, NULL,
 };
 
 static void print_overview(FILE *out)
