@@ -7,6 +7,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "policy/config/storage.h"
+
 /* Spelled out here, since the kernel that runs postern is often newer than the headers. */
 enum {
     FS_FIRST_ABI = (1 << 13) - 1,
@@ -124,6 +126,10 @@ bool landlock_build(const struct guards *guards, const struct site *site, int *r
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         if (!grant_stream(&builder, fd))
             return fault_errno(fault, "cannot add a Landlock rule for descriptor %d", fd);
+    /* Init listens there, and init is outside these rules. */
+    AUTO_CLOSE int inside = open(site_socket_path(site), O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    if (inside < 0 || !grant(&builder, inside, false, SITE_CONNECT))
+        return fault_errno(fault, "cannot add a Landlock rule for postern's socket");
     return site_grant(site, grant, &builder, fault);
 }
 
