@@ -69,7 +69,7 @@ void limits_prepare(struct limits *limits, const struct policy *policy, bool sha
             cgroup_create(memory->amount, processes->amount != 0 ? processes->amount + init : 0);
     /* In network mode the command can write to the cgroup's files, so both kinds are kept. */
     if (limits->cgroup != NULL && policy->sandbox.mode != MODE_NETWORK)
-        limits->amounts[LIMIT_MEMORY] = 0;
+        limits->amounts[LIMIT_MEMORY] = limits->amounts[LIMIT_PROCESSES] = 0;
 }
 
 const char *limits_lack(const struct limits *limits)

@@ -80,7 +80,8 @@ static bool try_mounts(struct fault *fault)
         return fault_errno(fault, "cannot mount in a user namespace");
     AUTO_CLOSE int tree =
         (int)syscall(SYS_open_tree, AT_FDCWD, "/", OPEN_TREE_CLONE | AT_RECURSIVE);
-    if (tree < 0 ||
+    AUTO_CLOSE int fresh = tree < 0 ? -1 : (int)syscall(SYS_fsopen, "tmpfs", 0);
+    if (fresh < 0 ||
         syscall(SYS_mount_setattr, tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &read_only,
                 sizeof(read_only)) < 0 ||
         mount("tmpfs", "/dev", "tmpfs", 0, NULL) < 0 ||
