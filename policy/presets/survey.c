@@ -151,7 +151,7 @@ static void find_urls(const struct tool *tool, const struct reading *reading, co
                 add_clean_url(tool, url, urls);
             at += url.length;
         }
-        at = end != NULL ? strstr(end, reading->from) : NULL;
+        at = end != NULL && reading->from != NULL ? strstr(end, reading->from) : NULL;
     }
 }
 
