@@ -43,19 +43,6 @@ static bool grant_system(const struct granting *granting, const char *path, enum
     return grant_opened(granting, open(path, O_PATH | O_CLOEXEC), path, right);
 }
 
-/* Opening /dev/stdout opens the file behind it afresh. */
-static void grant_streams(const struct granting *granting)
-{
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
-        const int flags = fcntl(fd, F_GETFL);
-        struct stat status;
-        if (flags >= 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode))
-            /* Landlock has no rule for an unnamed file, and does not guard one. */
-            (void)granting->granter(granting->context, fd, false,
-                                    (flags & O_ACCMODE) == O_RDONLY ? SITE_READ : SITE_DEVICE);
-    }
-}
-
 /* The mounts hide and protect. These rights stop what they cannot, such as writing to a FIFO. */
 static bool grant_mounted(const struct granting *granting, const struct entry *entry)
 {
@@ -164,7 +151,6 @@ bool site_grant(const struct site *site, site_granter *granter, void *context, s
         if (!grant(&granting, plan->sockets.at[i], SITE_CONNECT))
             return false;
     }
-    grant_streams(&granting);
     return !fallback || grant_private(&granting);
 }
 

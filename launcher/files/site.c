@@ -128,8 +128,10 @@ static bool complete_environment(struct site *site, struct fault *fault)
     list_set_variable(environment, "HOME", home_inside(site));
     list_set_variable(environment, "PWD", site->start);
     list_set_variable(environment, INSIDE_VARIABLE, site->socket);
-    if (site->request.fallback)
+    if (site->request.fallback) {
         set_path(site, "TMPDIR", site->temporary, PARTS_TEMPORARY);
+        set_path(site, "TMUX_TMPDIR", site->temporary, PARTS_TEMPORARY);
+    }
     if (site->request.fallback && site->home[0] != '\0')
         redirect_java(site);
     for (size_t i = 0; i < plan->policy->filesystem.state_count; i++) {

@@ -102,6 +102,6 @@ bool plan_fits_fallback(const struct plan *plan, struct list *weaker, struct fau
     }
     if (policy->places.workspace != NULL)
         add_once(weaker, "in the workspace .env is not hidden and .git is not protected");
-    add_once(weaker, "/tmp is closed (TMPDIR is private)");
+    add_once(weaker, "/tmp and /dev/shm are closed (TMPDIR is private)");
     return true;
 }
