@@ -119,10 +119,9 @@ static bool apply_preset(struct loader *loader, struct slice name)
 
 bool apply_host(struct loader *loader, struct slice value, struct rule_draft draft)
 {
-    AUTO_BUFFER struct buffer canonical = {0};
     struct pattern pattern;
 
-    if (slice_starts(value, "@"))
+    if (value.at[0] == '@')
         return apply_preset(loader, slice_skip(value, 1));
     if (!pattern_parse(&pattern, value, loader->fault))
         return false;
@@ -131,6 +130,7 @@ bool apply_host(struct loader *loader, struct slice value, struct rule_draft dra
     if (draft.role == ROLE_DENY && loader->at.origin.layer == LAYER_SYSTEM)
         loader->system_denial = loader->at.origin;
     if (loader->explains) {
+        AUTO_BUFFER struct buffer canonical = {0};
         pattern_format(&pattern, &canonical);
         loader->shows = ledger_keep(loader->policy, buffer_slice(&canonical));
     }

@@ -61,9 +61,14 @@ bool ini_next_item(struct slice *rest, bool commas, struct slice *item)
 
     while (rest->length > 0 && is_separator(rest->at[0], commas))
         *rest = slice_skip(*rest, 1);
-    for (; end < rest->length && !is_separator(rest->at[end], commas); end++)
+    for (; end < rest->length; end++) {
+        if (rest->at[end] > ',')
+            continue; /* most bytes: no blank, comma or quote */
+        if (is_separator(rest->at[end], commas))
+            break;
         if (opens_quote(*rest, end))
             end = closing_quote(*rest, end);
+    }
     *item = (struct slice){rest->at, end < rest->length ? end : rest->length};
     *rest = slice_skip(*rest, end);
     return item->length > 0;
@@ -249,7 +254,8 @@ static bool advance(struct reader *reader)
         (void)slice_cut(&reader->rest, reader->ending, &line);
         reader->entry.line++;
         reader->entry.whole = (struct slice){before.at, before.length - reader->rest.length};
-        while (slice_ends(line, "\r") || slice_ends(line, "\f"))
+        while (line.length > 0 &&
+               (line.at[line.length - 1] == '\r' || line.at[line.length - 1] == '\f'))
             line.length--;
         reader->failed = !strip_line(&line, reader->fault);
         if (!reader->failed && line.length > 0) {

@@ -184,7 +184,10 @@ static bool take_entry(void *context, const struct ini_entry *entry, struct faul
     if (entry->key.length == 0)
         return loader_open(loader, entry->section, entry->argument);
 
-    const struct key *key = keys_find(loader->at.section, entry->key, fault);
+    /* A long list repeats one key. A heading clears it. */
+    const struct key *key = loader->at.key;
+    if (key == NULL || !slice_is(entry->key, key->name))
+        key = keys_find(loader->at.section, entry->key, fault);
     if (key == NULL)
         return false;
     if (entry->continues && keys_is_single(key))
@@ -220,6 +223,7 @@ bool loader_read(struct loader *loader, struct slice text, const char *name)
     if (loader->at.hosts_for != NULL)
         return ini_read(text, name, take_hosts_only, loader, loader->fault);
     loader->at.section = SECTION_KINDS;
+    loader->at.key = NULL;
     loader->at.argument = NULL;
     return ini_read(text, name, take_entry, loader, loader->fault);
 }

@@ -85,10 +85,12 @@ static bool find_base(struct policy *policy, const char *variable, const char *i
                       const char **folder, struct fault *fault)
 {
     const char *base = getenv(variable);
+    /* A sandbox hides the outer folders, so a postern inside it has its own, never read outside. */
+    const char *name = getenv(POLICY_INSIDE_VARIABLE) != NULL ? "/postern-inner" : "/postern";
 
-    if (base != NULL && base[0] == '/')
-        return keep_path(policy, base, "/postern", folder, fault);
-    return keep_path(policy, policy->places.home, in_home, folder, fault);
+    if (base == NULL || base[0] != '/')
+        base = ledger_printf(policy, "%s/%s", policy->places.home, in_home);
+    return keep_path(policy, base, name, folder, fault);
 }
 
 static const char *system_folder(void)
@@ -201,9 +203,8 @@ bool places_find(struct policy *policy, const char *config, const char *workspac
 
     places->system_folder = ledger_keep(policy, slice_of(system_folder()));
     if (!find_home(policy, fault) ||
-        !find_base(policy, "XDG_CONFIG_HOME", "/.config/postern", &places->config_folder, fault) ||
-        !find_base(policy, "XDG_STATE_HOME", "/.local/state/postern", &places->state_folder,
-                   fault) ||
+        !find_base(policy, "XDG_CONFIG_HOME", ".config", &places->config_folder, fault) ||
+        !find_base(policy, "XDG_STATE_HOME", ".local/state", &places->state_folder, fault) ||
         !keep_path(policy, config != NULL ? config : places->config_folder,
                    config != NULL ? "" : "/postern.ini", &places->user_file, fault) ||
         !(workspace != NULL ? take_workspace(policy, workspace, fault)

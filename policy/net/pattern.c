@@ -177,16 +177,16 @@ static bool parse_host(struct pattern *pattern, struct slice text, struct fault 
     struct address address;
     uint64_t bits = ADDRESS_BITS;
 
-    if (slice_is(text, "*")) {
+    if (text.length == 1 && text.at[0] == '*') {
         pattern->kind = PATTERN_ANY;
         return true;
     }
-    if (slice_starts(text, "*.")) {
-        pattern->kind = PATTERN_BELOW;
-        name = slice_skip(text, 2);
-    } else if (slice_starts(text, ".")) {
+    if (text.length > 1 && text.at[0] == '.') {
         pattern->kind = PATTERN_DOMAIN;
         name = slice_skip(text, 1);
+    } else if (text.length > 1 && text.at[0] == '*' && text.at[1] == '.') {
+        pattern->kind = PATTERN_BELOW;
+        name = slice_skip(text, 2);
     }
     if (parse_name(name, pattern->name))
         return true;

@@ -52,11 +52,21 @@ static uint32_t store(struct rules *rules, struct slice bytes)
     return (uint32_t)offset;
 }
 
-/* Neighbouring rules mostly share their file and scope, and a rule's text is mostly its key. */
-static uint32_t store_or_share(struct rules *rules, struct slice text, uint32_t likely)
+/* Neighbouring rules mostly share their file and scope. */
+static uint32_t store_or_share(struct rules *rules, const char *text, uint32_t likely)
 {
-    return !rules->pool.failed && slice_is(text, table_text(rules, likely)) ? likely
-                                                                            : store(rules, text);
+    return !rules->pool.failed && strcmp(text, table_text(rules, likely)) == 0
+               ? likely
+               : store(rules, slice_of(text));
+}
+
+/* A key is mostly the end of its rule's text, which is already stored at `offset`. */
+static uint32_t store_key(struct rules *rules, struct slice key, struct slice text, uint32_t offset)
+{
+    if (key.length > text.length ||
+        memcmp(key.at, text.at + text.length - key.length, key.length) != 0)
+        return store(rules, key);
+    return offset + (uint32_t)(text.length - key.length);
 }
 
 bool table_add(struct rules *rules, const struct pattern *pattern, const struct rule_draft *draft)
@@ -73,7 +83,7 @@ bool table_add(struct rules *rules, const struct pattern *pattern, const struct 
             ? (struct slice){(const char *)&pattern->range, sizeof(pattern->range)}
             : slice_of(pattern->name);
     struct rule rule = {
-        .key = store(rules, key),
+        .text = store(rules, draft->text),
         .key_length = (uint8_t)key.length,
         .line = draft->line,
         .ports = pattern->ports,
@@ -82,10 +92,10 @@ bool table_add(struct rules *rules, const struct pattern *pattern, const struct 
         .author = (uint8_t)draft->author,
         .opens_private = draft->opens_private,
     };
-    rule.text = store_or_share(rules, draft->text, rule.key);
-    rule.file = store_or_share(rules, slice_of(draft->file), last.file);
+    rule.key = store_key(rules, key, draft->text, rule.text);
+    rule.file = store_or_share(rules, draft->file, last.file);
     if (draft->scope != NULL)
-        rule.scope = store_or_share(rules, slice_of(draft->scope), last.scope);
+        rule.scope = store_or_share(rules, draft->scope, last.scope);
     if (rules->pool.failed || rules->pool.length > UINT32_MAX)
         return false;
     grown[rules->count++] = rule;
@@ -103,7 +113,8 @@ static uint32_t mix(uint32_t hash, struct slice bytes)
 static uint32_t *bucket_of(const struct rules *rules, unsigned role, const char *scope,
                            struct slice key)
 {
-    const uint32_t hash = mix(mix(2166136261U + role, slice_of(scope)), key);
+    const uint32_t basis = 2166136261U + role;
+    const uint32_t hash = mix(scope[0] != '\0' ? mix(basis, slice_of(scope)) : basis, key);
 
     return &rules->buckets[(hash ^ hash >> 16) & rules->bucket_mask];
 }
@@ -117,7 +128,7 @@ bool table_seal(struct rules *rules)
 {
     size_t size = 16;
 
-    while (size < 2 * rules->count)
+    while (size < rules->count)
         size *= 2;
     rules->buckets = calloc(size, sizeof(*rules->buckets));
     if (rules->buckets == NULL || rules->pool.failed)

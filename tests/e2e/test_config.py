@@ -191,3 +191,11 @@ def test_inside_a_sandbox_allow_says_that_it_cannot(postern):
     result = postern.run(postern.path, "allow", "a.test")
     assert result.returncode == 1 and "outside" in result.stderr
     assert not verdict(postern, "a.test")
+
+
+def test_a_file_is_at_most_64_mib(postern):
+    path = postern.config("[network]\nallow = a.test\n#".ljust(64 << 20, "x"))
+    assert verdict(postern, "a.test")
+    with path.open("a") as file:
+        file.write("x")
+    assert "larger than 65536 KiB" in postern("check", "a.test").stderr

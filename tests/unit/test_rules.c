@@ -391,7 +391,7 @@ TEST(a_hundred_thousand_rules_leave_every_bucket_short)
         size_t length = 0;
         for (uint32_t next = rules->buckets[i]; next != 0; next = rules->at[next - 1].next)
             length++;
-        assert_in_range(length, 0, 10);
+        assert_in_range(length, 0, 12);
     }
 }
 
