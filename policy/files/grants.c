@@ -1,7 +1,5 @@
 #include <errno.h>
 #include <glob.h>
-#include <pwd.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -10,24 +8,6 @@
 #include "policy/files/environment.h"
 #include "policy/files/propose.h"
 #include "policy/text/spelling.h"
-
-/* The file alone is read: asking every name service would cost more than the rest of a launch. */
-bool propose_second_home(const struct plan *plan, char home[PATH_MAX])
-{
-    FILE *file = fopen("/etc/passwd", "re");
-    const struct passwd *user = NULL;
-    struct stat status;
-
-    if (file == NULL)
-        return false;
-    while ((user = fgetpwent(file)) != NULL && user->pw_uid != geteuid())
-        continue;
-
-    const bool found = user != NULL && realpath(user->pw_dir, home) != NULL;
-    (void)fclose(file);
-    return found && strcmp(home, "/") != 0 && strcmp(home, plan->reach.home) != 0 &&
-           stat(home, &status) == 0 && status.st_uid == geteuid();
-}
 
 static void add_private(struct plan *plan, enum entry_kind kind, const char *path)
 {
@@ -71,7 +51,6 @@ static void add_open_system(struct plan *plan)
 static void add_closed_system(struct plan *plan)
 {
     const struct entry shown = {.kind = ENTRY_READ, .reason = REASON_SYSTEM, .type = S_IFDIR};
-    char second[PATH_MAX];
 
     layout_add(plan, shown, "/", NULL);
     add_private(plan, ENTRY_TEMPORARY, "/tmp");
@@ -79,8 +58,8 @@ static void add_closed_system(struct plan *plan)
     add_private(plan, ENTRY_DEVICES, "/dev");
     add_private(plan, ENTRY_HOME, plan->policy->places.home);
     /* ssh and Java look there, whatever HOME says. */
-    if (propose_second_home(plan, second))
-        add_private(plan, ENTRY_HOME, second);
+    if (plan->second_home[0] != '\0')
+        add_private(plan, ENTRY_HOME, plan->second_home);
 }
 
 /* A default: skipped in silence if it is missing, or if a sandbox could have laid the way. */

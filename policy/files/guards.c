@@ -159,11 +159,9 @@ static void hide_named_credentials(struct plan *plan, const char *variable)
 
 static void hide_credentials(struct plan *plan)
 {
-    char second[PATH_MAX];
-
     hide_home_credentials(plan, plan->reach.home);
-    if (propose_second_home(plan, second))
-        hide_home_credentials(plan, second);
+    if (plan->second_home[0] != '\0')
+        hide_home_credentials(plan, plan->second_home);
     hide_moved_credentials(plan, "XDG_CONFIG_HOME", ".config");
     hide_moved_credentials(plan, "XDG_DATA_HOME", ".local/share");
     hide_moved_credentials(plan, "CARGO_HOME", ".cargo");

@@ -72,9 +72,10 @@ struct entry {
 struct plan {
     const struct policy *policy;
     struct reach reach;
-    char folder[PATH_MAX];  /* what postern keeps for this workspace */
-    char program[PATH_MAX]; /* postern itself */
-    struct entry *entries;  /* in the order of path_compare, starting with "/" */
+    char folder[PATH_MAX];      /* what postern keeps for this workspace */
+    char second_home[PATH_MAX]; /* the password file's, where $HOME is another; or empty */
+    char program[PATH_MAX];     /* postern itself */
+    struct entry *entries;      /* in the order of path_compare, starting with "/" */
     size_t count, capacity;
     struct list forbidden; /* paths in a writable repository at which nothing may appear */
     struct list triggers;  /* what the scan found that makes other tools run code */

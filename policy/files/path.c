@@ -69,6 +69,8 @@ bool path_resolve(const char *base, const char *path, struct route *route)
             (void)path_up(route->real);
         else if (!append_name(route->real, name))
             return false;
+        else if (route->type == 0)
+            continue;
         route->type = lstat(route->real, &status) == 0 ? status.st_mode & S_IFMT : 0;
         if (route->type != S_IFLNK)
             continue;

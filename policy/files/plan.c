@@ -2,15 +2,57 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include "policy/config/storage.h"
 #include "policy/files/propose.h"
+
+enum {
+    PASSWD_MAX = 16 << 20,
+    PASSWD_UID = 2,
+    PASSWD_HOME = 5,
+};
+
+/* The file alone is read: asking every name service would cost more than the rest of a launch. */
+static bool find_listed_home(uid_t user, char home[PATH_MAX])
+{
+    AUTO_BUFFER struct buffer file = {0};
+    struct fault ignored;
+
+    (void)storage_read("/etc/passwd", PASSWD_MAX, &file, &ignored);
+    for (struct slice rest = buffer_slice(&file); rest.length > 0;) {
+        struct slice fields[PASSWD_HOME + 1];
+        struct slice line;
+        uint64_t id;
+        (void)slice_cut(&rest, '\n', &line);
+        for (size_t i = 0; i < COUNT_OF(fields); i++)
+            (void)slice_cut(&line, ':', &fields[i]);
+        if (slice_number(fields[PASSWD_UID], UINT32_MAX, &id) && id == user)
+            return slice_copy(fields[PASSWD_HOME], home, PATH_MAX) && home[0] == '/';
+    }
+    return false;
+}
+
+/* Service accounts are listed with such homes as / and /usr/sbin, which are not theirs. */
+static void find_second_home(struct plan *plan)
+{
+    char *home = plan->second_home;
+    char listed[PATH_MAX];
+    struct stat status;
+
+    if (!find_listed_home(geteuid(), listed) || realpath(listed, home) == NULL ||
+        strcmp(home, "/") == 0 || strcmp(home, plan->reach.home) == 0 || stat(home, &status) != 0 ||
+        status.st_uid != geteuid())
+        home[0] = '\0';
+}
 
 static bool find_places(struct plan *plan, struct fault *fault)
 {
     if (!reach_init(&plan->reach, plan->policy) ||
         !reach_workspace_folder(&plan->reach, plan->policy->places.workspace, plan->folder))
         return fault_errno(fault, "cannot follow the paths of home and of postern's own folders");
+    find_second_home(plan);
     /* Without it, or once an upgrade has removed the file, postern is not to be had inside. */
     if (realpath("/proc/self/exe", plan->program) == NULL)
         plan->program[0] = '\0';

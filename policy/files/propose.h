@@ -17,6 +17,3 @@ void propose_repository(struct plan *plan, const char *path);
 
 /* blocked.c: programs whose job is to act outside. */
 void propose_blocked(struct plan *plan);
-
-/* The home that the password file names, if that is the user's own and is not $HOME. */
-bool propose_second_home(const struct plan *plan, char home[PATH_MAX]);

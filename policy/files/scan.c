@@ -206,7 +206,7 @@ static void visit(struct walk *walk, const char *folder)
     if (fstatat(walk->root, path, &status, AT_SYMLINK_NOFOLLOW) != 0 || !S_ISDIR(status.st_mode))
         return;
     /* A sandbox could lock a folder to keep the next scan out, and unlock it afterwards. */
-    if (status.st_uid == geteuid() && (status.st_mode & open_to_owner) != open_to_owner) {
+    if ((status.st_mode & open_to_owner) != open_to_owner && status.st_uid == geteuid()) {
         walk->scan->found(walk->scan->context, path, SCAN_LOCKED);
         return;
     }
