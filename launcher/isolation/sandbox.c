@@ -332,8 +332,14 @@ void sandbox_free(struct sandbox *sandbox)
     handover_close(&launch->handover);
     channel_close(&launch->channel);
     site_free(launch->site);
-    /* Last, so that all of the above overlaps with the kernel's teardown of the namespaces. */
-    reap(sandbox);
+    /*
+     * Once init has reported the end it is alone and on its way out, and the kernel's teardown of
+     * its namespaces is not worth waiting for. But a cgroup must be empty to be removed.
+     */
+    if (launch->guards.shares_host || launch->limits.cgroup != NULL)
+        reap(sandbox);
+    else if (sandbox->child > 0)
+        (void)waitpid(sandbox->child, NULL, WNOHANG);
     limits_release(&launch->limits);
     free(sandbox);
 }

@@ -275,6 +275,9 @@ static int add_all_rules(scmp_filter_ctx filter, const struct guards *guards)
     };
     int result = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
 
+    /* A tree, not a list: the kernel runs the filter for every call number as it installs it. */
+    if (result == 0)
+        result = seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2);
     for (size_t i = 0; i < COUNT_OF(sets) && result == 0; i++)
         if (sets[i].wanted)
             result = add_rules(filter, sets[i].rules, sets[i].count);

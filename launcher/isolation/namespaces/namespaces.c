@@ -1,6 +1,8 @@
 /* Isolation by user, mount, PID, IPC, UTS and network namespaces. */
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/sockios.h>
+#include <pthread.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <sys/mount.h>
@@ -16,7 +18,7 @@
 #include "launcher/isolation/process/family.h"
 #include "policy/config/storage.h"
 
-/* Init makes the network namespace, the dearest one, while the supervisor does other work. */
+/* The network namespace, the dearest one, is made later and alongside other work. */
 #define FIRST_NAMESPACES (CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS)
 
 struct identity {
@@ -27,6 +29,12 @@ struct identity {
 struct namespaces {
     struct identity caller;
     struct ports *ports; /* NULL with no proxy */
+};
+
+struct network_job {
+    struct launch *launch;
+    int namespace; /* -1 if it failed */
+    struct fault fault;
 };
 
 static const struct {
@@ -71,6 +79,23 @@ static bool leave_network(struct fault *fault)
     return network_raise_loopback(fault);
 }
 
+/* By way of a socket, since /proc may be in the middle of being replaced. */
+static int open_network(struct fault *fault)
+{
+    AUTO_CLOSE int member = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    const int namespace = member < 0 ? -1 : ioctl(member, SIOCGSKNS);
+
+    if (namespace < 0)
+        fault_format(fault, errno, "cannot open a network namespace");
+    return namespace;
+}
+
+static bool enter_network(int namespace, struct fault *fault)
+{
+    return setns(namespace, CLONE_NEWNET) == 0 ||
+           fault_errno(fault, "cannot enter a network namespace");
+}
+
 /* Each kind of step that building a root takes, on folders that every host has. */
 static bool try_mounts(struct fault *fault)
 {
@@ -94,7 +119,10 @@ static bool try_mounts(struct fault *fault)
 
 static bool try_set_up(const void *caller, struct fault *fault)
 {
-    return map_caller(caller, fault) && leave_network(fault) && try_mounts(fault);
+    if (!map_caller(caller, fault) || !leave_network(fault))
+        return false;
+    AUTO_CLOSE int network = open_network(fault);
+    return network >= 0 && enter_network(network, fault) && try_mounts(fault);
 }
 
 static bool probe(struct fault *fault)
@@ -143,15 +171,41 @@ static pid_t spawn(struct launch *launch, struct fault *fault)
     return child;
 }
 
+/* Namespaces are each thread's own, so the one that made the network leaves a handle on it. */
+static void *make_network(void *argument)
+{
+    struct network_job *job = argument;
+    struct launch *launch = job->launch;
+
+    if (!leave_network(&job->fault) ||
+        (launch->request.policy->network.tier == TIER_PROXY_ONLY &&
+         !network_route_to_proxy(&launch->handover, &launch->proxy_port, &job->fault)))
+        return NULL;
+    job->namespace = open_network(&job->fault);
+    return NULL;
+}
+
+/* The network and the root take about a millisecond each, and are made side by side. */
 static bool furnish(struct launch *launch, struct fault *fault)
 {
     const struct namespaces *state = launch->state;
-    const enum tier tier = launch->request.policy->network.tier;
+    struct network_job job = {.launch = launch, .namespace = -1};
+    pthread_t thread;
 
-    return map_caller(&state->caller, fault) && (tier == TIER_OPEN || leave_network(fault)) &&
-           (tier != TIER_PROXY_ONLY ||
-            network_route_to_proxy(&launch->handover, &launch->proxy_port, fault)) &&
-           site_build_root(launch->site, fault);
+    if (!map_caller(&state->caller, fault))
+        return false;
+    if (launch->guards.open_network)
+        return site_build_root(launch->site, fault);
+    errno = pthread_create(&thread, NULL, make_network, &job);
+    if (errno != 0)
+        return fault_errno(fault, "cannot start a thread to set up the sandbox's network");
+    const bool built = site_build_root(launch->site, fault);
+    pthread_join(thread, NULL);
+
+    AUTO_CLOSE int network = job.namespace;
+    if (network < 0)
+        return fault_set(fault, "%s", job.fault.text);
+    return built && enter_network(network, fault);
 }
 
 static bool attach(struct launch *launch, struct fault *fault)

@@ -123,21 +123,32 @@ static bool report_ready(struct launch *launch)
     return sent;
 }
 
+/*
+ * Copying init's memory only to drop it at the exec would be a twentieth of a launch. The child
+ * allocates nothing, and changes nothing that init uses. A trial never execs, so it gets a copy.
+ */
+static pid_t spawn_command(const struct init *init)
+{
+    /* NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork, clang-analyzer-unix.Vfork) */
+    const pid_t child = init->launch->request.trial != NULL ? fork() : vfork();
+
+    if (child == 0)
+        command_exec(&init->start, init->launch);
+    /* NOLINTEND(clang-analyzer-security.insecureAPI.vfork, clang-analyzer-unix.Vfork) */
+    return child;
+}
+
 static void start_command(struct init *init, int filter)
 {
     struct fault fault;
 
     init->start.filter = filter;
     forget_arguments();
-    init->command = fork();
-    if (init->command == 0)
-        command_exec(&init->start, init->launch);
+    init->command = spawn_command(init);
     if (init->command < 0) {
         fault_format(&fault, errno, "cannot start a process for the command");
         channel_fail(&init->launch->channel, STATUS_OWN_FAILURE, &fault);
     }
-    /* The command does the same. Whichever is first, the group is there for the first signal. */
-    (void)setpgid(init->command, init->command);
     /* Whoever is at the other end of a pipe must see the command close it. */
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         close(fd);
