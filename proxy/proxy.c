@@ -385,6 +385,12 @@ void proxy_drain(struct proxy *proxy)
     tell(proxy, CONTROL_DRAIN, 0, slice_of(""));
 }
 
+void proxy_stop(struct proxy *proxy)
+{
+    if (proxy != NULL)
+        tell(proxy, CONTROL_STOP, 0, slice_of(""));
+}
+
 void proxy_free(struct proxy *proxy)
 {
     if (proxy == NULL)
@@ -392,7 +398,8 @@ void proxy_free(struct proxy *proxy)
     /* Whoever would answer these may be gone already. */
     proxy->events.on_question = NULL;
     proxy->events.on_question_gone = NULL;
-    tell(proxy, CONTROL_STOP, 0, slice_of(""));
+    proxy_stop(proxy);
+    /* It is reaped too: in a container with no init, an orphan would stay a zombie for good. */
     settle(proxy, true);
     clock_free(proxy->readable);
     storage_close(&proxy->socket);

@@ -88,6 +88,9 @@ void proxy_export(struct proxy *proxy, const struct record *record);
 /* Closes the listeners, and ends once the open connections have, or after a bounded time. */
 void proxy_drain(struct proxy *proxy);
 
+/* Has the process begin to end, so that proxy_free waits less. Accepts NULL. */
+void proxy_stop(struct proxy *proxy);
+
 /* Delivers the last records and notices, flushes telemetry and ends the process. Bounded. */
 void proxy_free(struct proxy *proxy);
 
