@@ -2,9 +2,10 @@
 #pragma once
 
 #include "logs/record.h"
+#include "policy/config/policy.h"
 
 /* Holds the path of a SOCK_SEQPACKET socket. Each connection carries one request. */
-#define INSIDE_VARIABLE "POSTERN_SOCKET"
+#define INSIDE_VARIABLE POLICY_INSIDE_VARIABLE
 
 enum {
     INSIDE_MESSAGE_MAX = 16384,
