@@ -79,7 +79,9 @@ const char *peer_explain_flags(uint32_t flags, bool peer_is_server)
 
 void peer_explain_error(int error, bool in_handshake, bool peer_is_server, char *out, size_t size)
 {
+    /* In TLS 1.3, OpenSSL rejects a certificate with a plain alert where a sealed one is due. */
     const bool broke_off = error == MBEDTLS_ERR_SSL_FATAL_ALERT_MESSAGE ||
+                           (error == MBEDTLS_ERR_SSL_INVALID_MAC && !peer_is_server) ||
                            error == MBEDTLS_ERR_SSL_CONN_EOF ||
                            error == MBEDTLS_ERR_SSL_PEER_CLOSE_NOTIFY;
     char text[128];
