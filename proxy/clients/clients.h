@@ -13,9 +13,9 @@ enum {
 struct caller {
     struct address address;
     char name[RECORD_NAME_SIZE]; /* of its [client] section; empty while it has none */
-    struct tally *tally;         /* where it is counted */
     bool by_password;
     unsigned char proof[CLIENTS_PROOF_SIZE]; /* the digest of that password */
+    struct tally *tally;                     /* where it is counted */
 };
 
 enum admission {

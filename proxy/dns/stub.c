@@ -7,14 +7,15 @@
 
 #include "proxy/dns/answer.h"
 #include "proxy/dns/query.h"
+#include "proxy/net/clock.h"
 #include "proxy/tls/wire.h"
 
 enum {
     SOCKETS_MAX = 8,
     STREAMS_MAX = 64, /* a newer one takes the place of the oldest */
-    STREAM_IDLE_SECONDS = 10,
+    STREAM_IDLE_MS = 10000,
     DATAGRAMS_PER_TURN = 32,
-    ACCEPT_PAUSE_MICROSECONDS = 100 * 1000,
+    ACCEPT_PAUSE_MS = 100,
     LENGTH_SIZE = 2,
 };
 
@@ -146,8 +147,7 @@ static void on_connection(int listener, short what, void *context)
     (void)what;
     if (fd < 0) {
         /* Out of descriptors, the listener stays readable and would spin the loop. */
-        if (errno != EAGAIN && errno != ECONNABORTED &&
-            event_add(stub->pause, &(struct timeval){.tv_usec = ACCEPT_PAUSE_MICROSECONDS}) == 0)
+        if (errno != EAGAIN && errno != ECONNABORTED && clock_arm(stub->pause, ACCEPT_PAUSE_MS))
             (void)event_del(event_base_get_running_event(stub->base));
         return;
     }
@@ -160,7 +160,7 @@ static void on_connection(int listener, short what, void *context)
     stream->event = event_new(stub->base, fd, EV_READ | EV_PERSIST, on_stream, stream);
     if (stream->event == NULL)
         (void)close(fd);
-    else if (event_add(stream->event, &(struct timeval){.tv_sec = STREAM_IDLE_SECONDS}) != 0)
+    else if (!clock_arm(stream->event, clock_limit(STREAM_IDLE_MS)))
         close_stream(stream);
 }
 

@@ -1,4 +1,5 @@
 """Hosts whose TLS the proxy terminates: request rules, trust and streaming."""
+import os
 import re
 import socket
 import ssl
@@ -6,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from rig import wait_for
+from rig import wait_for, write
 from rig.postern import read_head
 
 pytestmark = pytest.mark.tls
@@ -157,6 +158,42 @@ def test_a_host_that_speaks_no_tls_is_a_502(postern, host):
     assert " 502 " in reply and "TLS" in reply
 
 
+@pytest.mark.parametrize("name, status", [("www.api.test", 200), ("a.b.api.test", 502)])
+def test_a_wildcard_rsa_certificate_behind_an_intermediate(postern, host, scratch, name, status):
+    issuer = []
+    for subject, extension in [("root", "basicConstraints=critical,CA:true"),
+                               ("middle", "basicConstraints=critical,CA:true"),
+                               ("leaf", "subjectAltName=DNS:*.api.test")]:
+        postern.outside("openssl", "req", "-x509", "-config", "/dev/null", "-newkey", "rsa:2048",
+                        "-nodes", "-subj", f"/CN={subject}", "-addext", extension, *issuer,
+                        "-keyout", f"{subject}.key", "-out", f"{subject}.pem", cwd=scratch).ok()
+        issuer = ["-CA", f"{subject}.pem", "-CAkey", f"{subject}.key"]
+    chain = "".join((scratch / f"{each}.pem").read_text() for each in ("leaf", "middle"))
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(write(scratch / "chain.pem", chain), scratch / "leaf.key")
+    postern.config(NETWORK + f"[inspect .api.test]\n[tls]\nca = {scratch}/root.pem\n")
+    port = host.serve(host.site, tls=context)
+    assert postern.sh(f"{STATUS} https://{name}:{port}/").stdout == f"{status} "
+
+
+def test_a_host_with_only_tls_1_3_works_or_the_build_is_blamed(postern, host, scratch):
+    context = host.ca.issue(scratch, "api.test").server_context()
+    context.minimum_version = ssl.TLSVersion.TLSv1_3
+    postern.config(NETWORK + "[inspect api.test]\n")
+    has_it = postern.sh("curl -s --tlsv1.3 https://api.test/").returncode == 0
+    reply = postern.sh(f"curl -s https://api.test:{host.serve(host.site, tls=context)}/").ok()
+    assert ("hello from api.test" if has_it else "TLS 1.3 needs one with mbedTLS 3.6") in reply
+
+
+def test_many_uploads_and_downloads_at_once(postern, workspace):
+    postern.config(SECRET)
+    content = os.urandom(1 << 20)
+    write(workspace / "sent", content)
+    postern.sh("curl -sSf --parallel --parallel-immediate --data-binary @sent -o 'back#1' "
+               "'https://api.test/echo/[1-12]'", env={"TOKEN": "a-real-value"}).ok()
+    assert [each.read_bytes() == content for each in workspace.glob("back*")] == [True] * 12
+
+
 def test_events_arrive_as_they_are_sent(postern, host):
     with open_tls(postern, start(postern, SECRET)) as link:
         get(link, "/events")
@@ -191,7 +228,8 @@ def test_a_gigabyte_passes_in_constant_memory(postern, host):
 
     download(1 << 22)
     before = peak_memory(proxy)
-    download(1 << 30)
+    # Sanitizers make it take a minute; an eighth would still show a body that is being held.
+    download(1 << 27 if b"__asan_init" in Path(postern.path).read_bytes() else 1 << 30)
     port = host.serve(lambda _: host.site.release.wait(), tls=True)
     context = ssl.create_default_context(cafile=authority(postern))
     with context.wrap_socket(proxy.tunnel(f"api.test:{port}"), server_hostname="api.test") as link:

@@ -129,3 +129,14 @@ while len(links) < 64:
     answers(links[-1])
 show(answers(links[0]), answers(connect()), len(links[0].recv(1)), answers(links[1]))
 """) == [1, 1, 0, 1]
+
+
+def test_a_silent_connection_is_closed_after_ten_seconds(postern):
+    postern.env["POSTERN_TEST_PROXY_SPEEDUP"] = "20"
+    waited, = inside(postern, """
+import time
+start = time.monotonic()
+assert connect().recv(1) == b""
+show(time.monotonic() - start)
+""")
+    assert 0.45 < waited < 9

@@ -83,7 +83,9 @@ def test_the_value_goes_nowhere_else(postern, host, url):
 def test_a_stand_in_on_its_way_to_another_inspected_host_is_logged(postern, log, how):
     postern.sh(f"curl -sS https://watched.test/; curl -sS {how} https://api.test/").ok()
     assert "TOKEN" not in log.text()
-    postern.sh(f"curl -sS {how} https://watched.test/").ok()
+    result = postern.sh(f"curl -sS {how} https://watched.test/")
+    assert "hello" in result.ok()
+    assert "stand-in for TOKEN" in result.stderr and "passes no" not in result.stderr
     assert [each["host"] for each in log.records() if "TOKEN" in json.dumps(each)] == [
         "watched.test"]
 
