@@ -36,6 +36,10 @@ def enter_suite():
 
     Must be called while the process has one thread. Returns in a grandchild.
     """
+    # A background job starts with these ignored, and every program under test would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for number in (signal.SIGQUIT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
     if not STARTED_BY_ROOT:
         _enter_user_namespace()
     linux.unshare(linux.NEWPID | linux.NEWNS)
