@@ -63,6 +63,11 @@ static void protect_settings(struct plan *plan, const char *repository, const ch
 
     if (!read_in(repository, "config", CONFIG_MAX, &config))
         return;
+    if (gitconfig_holds_credential(buffer_slice(&config)))
+        list_printf(&plan->warnings,
+                    "%s/config holds a credential, and git needs that file readable inside: move "
+                    "the credential to a credential helper",
+                    repository);
     gitconfig_values(buffer_slice(&config), "core", "hooksPath", &hooks);
     gitconfig_values(buffer_slice(&config), "include", "path", &includes);
     for (size_t i = 0; i < hooks.count; i++) {

@@ -81,8 +81,7 @@ void gitconfig_values(struct slice config, const char *section, const char *key,
     }
 }
 
-/* In an http URL even a lone user name may be a token. */
-static bool has_url_with_user(struct slice text)
+static bool has_url_with(struct slice text, const char *mark)
 {
     const char *at;
 
@@ -93,10 +92,16 @@ static bool has_url_with_user(struct slice text)
         text = slice_skip(text, (size_t)(at - text.at) + 3);
         struct slice rest = text;
         (void)slice_cut(&rest, '/', &authority);
-        if (mentions(authority, "@"))
+        if (mentions(authority, "@") && mentions(authority, mark))
             return true;
     }
     return false;
+}
+
+/* In an http URL even a lone user name may be a token. */
+static bool has_url_with_user(struct slice text)
+{
+    return has_url_with(text, "@");
 }
 
 static bool may_hold_credential(const struct line *line)
@@ -123,4 +128,16 @@ void gitconfig_without_credentials(struct slice config, struct buffer *out)
         else if (line.is_heading && !has_url_with_user(line.section))
             buffer_printf(out, "[%.*s]\n", SLICE_ARGS(line.section));
     }
+}
+
+bool gitconfig_holds_credential(struct slice config)
+{
+    struct line line = {0};
+
+    while (next_line(&config, &line)) {
+        if (has_url_with(line.whole, ":") ||
+            (slice_is_nocase(line.key, "extraHeader") && mentions(line.value, "authorization")))
+            return true;
+    }
+    return false;
 }

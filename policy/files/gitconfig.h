@@ -10,3 +10,6 @@ void gitconfig_values(struct slice config, const char *section, const char *key,
 
 /* Appends the config without the settings, and the sections, that may hold a credential. */
 void gitconfig_without_credentials(struct slice config, struct buffer *out);
+
+/* Whether a header or a URL in it plainly holds a password or a token. */
+bool gitconfig_holds_credential(struct slice config);

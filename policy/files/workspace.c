@@ -13,7 +13,7 @@
 enum {
     KEY_FILE_READ_MAX = 1 << 20,
     /* Raise it when the names in known.c change, so that earlier scans are forgotten. */
-    NAMES_EDITION = 1,
+    NAMES_EDITION = 2,
 };
 
 struct search {
@@ -49,7 +49,7 @@ static bool wants(void *context, const char *name)
     const struct policy *policy = ((const struct search *)context)->policy;
 
     return known_has(known_triggers, name) || strcmp(name, ".git") == 0 ||
-           known_is_credential_name(name) || known_is_key_name(name) ||
+           strcmp(name, "HEAD") == 0 || known_is_credential_name(name) || known_is_key_name(name) ||
            may_end_in(&policy->filesystem.hide, name) ||
            may_end_in(&policy->filesystem.protect, name);
 }
@@ -118,7 +118,9 @@ static bool is_reported(const struct policy *policy, const char *relative, enum 
         if (item_matches(&policy->filesystem.protect.at[i], relative, type))
             return true;
     }
-    return is_trigger(policy, path_name(relative));
+    /* With a HEAD, any folder can pass for a bare repository whose config git obeys. */
+    return is_trigger(policy, path_name(relative)) ||
+           (has_defaults(policy) && strcmp(path_name(relative), "HEAD") == 0);
 }
 
 static void guard_found(void *context, const char *relative, enum scan_type type)

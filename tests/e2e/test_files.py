@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 from rig import wait_for, write
+from rig.services import make_repository
 
 KEY = "-----BEGIN PRIVATE KEY-----\nsesame\n"
 
@@ -192,7 +193,7 @@ def test_git_is_read_only(postern, repository, home):
 
 @pytest.mark.parametrize("linked", [False, True])
 def test_writable_git_commits_but_keeps_its_controls(postern, repository, workspace, home, linked):
-    postern.outside("sh", "-ec", "git rm -q .env.test; git commit -qm b; git worktree add ../w").ok()
+    postern.outside("sh", "-ec", "git rm .env.test; git commit -mb; git worktree add ../w").ok()
     tree, git = home / "w" if linked else workspace, workspace / ".git"
     write(tree / ".env", "sesame")
     result = postern.sh(f"""echo >n && git add -A && git commit -m c && echo >m && git stash -u &&
@@ -206,3 +207,79 @@ def test_a_git_file_must_be_pointed_back_to(postern, repository, workspace, home
     write(home / "w/.git", f"gitdir: {workspace}/.git\n")
     result = postern.sh(f"cat {workspace}/.git/HEAD", cwd=home / "w")
     assert result.stdout == "" and "does not point back" in result.stderr
+
+
+def test_hooks_are_protected_wherever_they_lie(postern, repository):
+    write("tools/hooks/pre-commit"), write(".husky/pre-push"), write(".husky/_/h")
+    postern.outside("sh", "-ec", """rm -r .git/hooks; ln -s ../tools/hooks .git/hooks
+        git config core.hooksPath .husky/_; git remote add o https://u:p@a.test/""").ok()
+    for flags in ([], fs("git=writable")):
+        result = postern.sh("! rm .git/hooks && ! rm tools/hooks/pre-commit && ! mv tools t && "
+                            "! rm .husky/pre-push && echo >tools/other", *flags)
+        assert result.returncode == 0 and "holds a credential" in result.stderr
+
+
+def test_submodules_commit_but_keep_their_controls(postern, repository, workspace, scratch):
+    source = make_repository(scratch / "source.git")
+    postern.outside("git", "-c", "protocol.file.allow=always", "submodule", "add", source,
+                    "lib/m").ok()
+    script = "git commit --allow-empty -m c && ! git config a.b c && ! rm .git"
+    for options in ([], ["--workspace", "."]):
+        postern.sh(script, *options, *fs("git=writable"), cwd=workspace / "lib/m").ok()
+    postern.sh(f"cd lib/m && {script}", *fs("git=writable")).ok()
+
+
+def test_a_new_commondir_is_moved_aside_during_the_run(postern, isolation, repository):
+    ask = hold(postern, *fs("git=writable"))
+    ask("echo /x >.git/commondir")
+    wait_for(lambda: os.path.exists(".git/commondir.aside"))
+
+
+def test_linked_credentials_and_secret_files_are_hidden(postern, home):
+    write("dots/ssh/key", "sesame"), write("dots/aws", "sesame"), write("token", "sesame-token")
+    (home / ".ssh").symlink_to("project/dots/ssh")
+    (home / ".aws").mkdir()
+    (home / ".aws/credentials").symlink_to(home / "project/dots/aws")
+    postern.config("[network]\nallow = a.test\n"
+                   "[secret T]\nhosts = a.test\nfrom = file ~/project/token\n")
+    assert readable(postern, ["dots/ssh/key", "dots/aws", "token"]) == []
+
+
+def test_a_dotfile_is_taken_back_once_it_is_hidden(postern, isolation, home):
+    write(home / ".ssh/known_hosts", "sesame")
+    assert postern.sh("cat ~/.ssh/known_hosts").ok() == "sesame"
+    assert postern.sh("cat ~/.ssh/known_hosts", *fs("hide=~/.ssh")).stdout == ""
+
+
+def test_a_root_caller_cannot_read_roots_keys(postern, isolation):
+    options = {"root": True, "env": {"HOME": "/tmp/root"}, "cwd": "/"}
+    postern.outside("sh", "-c", "mkdir /tmp/root; echo sesame >/tmp/root/.netrc", **options).ok()
+    try:
+        assert readable(postern, ["/tmp/root/.netrc"], *fs("read=/tmp/root"), **options) == []
+        postern.sh("! cat /etc/shadow && ! touch /etc/postern/x", **options).ok()
+    finally:
+        postern.outside("rm", "-r", "/tmp/root", **options).ok()
+
+
+def test_a_masked_proc_is_kept_read_only(postern, home):
+    write(home / ".netrc", "sesame")
+    other = postern.spawn("sleep", "600", env={"TOKEN": "sesame"})
+    mask = 'mount --bind /dev/null /proc/version && exec "$@"'
+    wrapper = ["unshare", "-Urm", "sh", "-c", mask, "sh"]
+    result = postern.sh(f"test -d /proc/{other.pid} && ! cat /proc/{other.pid}/environ && "
+                        f"! cat /proc/{other.pid}/root/{home}/.netrc && cat /proc/self/comm",
+                        "--set", "sandbox.isolation=namespaces", wrapper=wrapper)
+    assert result.ok() == "cat\n"
+
+
+def test_no_program_is_run_outside_from_a_writable_folder(postern, workspace):
+    write("bin/fetch", f"#!/bin/sh\ntouch {workspace}/ran; echo sesame-token\n", 0o755)
+    postern.config("[secret T]\nhosts = a.test\nfrom = command fetch\n")
+    result = postern.run("true", env={"PATH": f"{workspace}/bin:/usr/bin:/bin"})
+    assert result.returncode == 125 and not os.path.exists("ran")
+
+
+def test_sandboxes_share_a_private_home_at_once(postern, isolation, home):
+    write(home / ".gitconfig", "[a]\nb = c\n"), write(home / ".nvm/node")
+    runs = [postern.start("run", "sh", "-c", "git config a.b && cat ~/.nvm/node") for _ in range(8)]
+    assert [(each.wait(), each.err) for each in runs if each.wait() != 0] == []
