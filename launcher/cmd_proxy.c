@@ -102,7 +102,7 @@ static bool start(struct service *service, struct fault *fault)
 
     const struct policy *policy = supervisor->launched;
     service->status = STATUS_FAILED;
-    if (!watch_signals(service, fault) ||
+    if (!watch_signals(service, fault) || !supervisor_follow_policy(supervisor, fault) ||
         (policy->proxy.metrics.port != 0 &&
          !serve(supervisor, PROXY_SOCKET_METRICS, policy->proxy.metrics, fault)) ||
         !serve(supervisor, PROXY_SOCKET_FRONT, policy->proxy.listen, fault))

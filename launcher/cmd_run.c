@@ -201,7 +201,8 @@ static bool launch(struct run *run, const struct arguments *arguments, struct fa
     return run->publish != NULL && start_sandbox(run, fault) &&
            publish_start(run->publish, run->sandbox, fault) &&
            terminal_attach(supervisor->terminal, sandbox_terminal_master(run->sandbox), fault) &&
-           job_start(run->job, run->sandbox, fault) && release_streams(run, fault);
+           job_start(run->job, run->sandbox, fault) &&
+           supervisor_follow_policy(supervisor, fault) && release_streams(run, fault);
 }
 
 static void finish(struct run *run)

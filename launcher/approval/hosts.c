@@ -120,15 +120,18 @@ static void on_choice(void *context, enum choice choice)
     struct waiting *waiting = context;
     struct hosts *hosts = waiting->hosts;
     const struct target target = waiting->target;
+    const uint32_t id = waiting->id;
     struct fault fault;
 
+    /* A reload can bring new questions, and one of them may take this slot. */
+    release(waiting);
     if (choice == CHOICE_NO)
         remember_refusal(hosts, &target);
     /* The rule comes first, so that the command's next request finds it in force. */
     if (choice >= CHOICE_RUN && !keep_rule(hosts->supervisor, &target, choice, &fault))
         console_say(hosts->supervisor->console, "%s is allowed only this once: %s", target.host,
                     fault.text);
-    settle(waiting, choice == CHOICE_NO ? said_no : NULL);
+    proxy_answer(hosts->supervisor->proxy, id, choice != CHOICE_NO, said_no);
 }
 
 static void ask_person(struct waiting *waiting)

@@ -125,8 +125,11 @@ bool supervisor_start_proxy(struct supervisor *supervisor, struct fault *fault)
         .events = {supervisor, on_record, on_question, on_question_gone, on_notice, on_proxy_exit},
     };
     supervisor->proxy = proxy_start(supervisor->base, &setup, fault);
-    if (supervisor->proxy == NULL)
-        return false;
+    return supervisor->proxy != NULL;
+}
+
+bool supervisor_follow_policy(struct supervisor *supervisor, struct fault *fault)
+{
     supervisor->reload_poll =
         event_new(supervisor->base, -1, EV_PERSIST, on_reload_poll, supervisor);
     return loop_timer(supervisor->reload_poll, RELOAD_POLL_MS) || fault_memory(fault);
@@ -143,7 +146,8 @@ bool supervisor_reload(struct supervisor *supervisor, struct fault *fault)
     struct policy *old = supervisor->policy;
     struct policy *next = policy_reload(old, fault);
 
-    if (next == NULL || !proxy_reload(supervisor->proxy, next, fault)) {
+    if (next == NULL ||
+        (supervisor->proxy != NULL && !proxy_reload(supervisor->proxy, next, fault))) {
         policy_free(next);
         return false;
     }

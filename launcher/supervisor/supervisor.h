@@ -35,8 +35,11 @@ bool supervisor_guard_streams(struct fault *fault);
 
 bool supervisor_open(struct supervisor *supervisor, struct fault *fault);
 
-/* Fetches the secrets, starts the proxy with them, and from then on follows the policy's files. */
+/* Fetches the secrets, and starts the proxy with them. */
 bool supervisor_start_proxy(struct supervisor *supervisor, struct fault *fault);
+
+/* From now on, reloads the policy whenever one of its files changes. */
+bool supervisor_follow_policy(struct supervisor *supervisor, struct fault *fault);
 
 /* On failure the policy in force stays. */
 bool supervisor_reload(struct supervisor *supervisor, struct fault *fault);

@@ -206,3 +206,13 @@ for each in silent:
 print(subprocess.run(["postern", "check", "a.test"], stdout=subprocess.DEVNULL).returncode)
 """, "--allow", "a.test").ok()
     assert out.splitlines() == [r"b'\x02' b'~' b'~' b'\x02' b'\x02'", r"b'\x02' b'' b''", "0"]
+
+
+@pytest.mark.parametrize("tier", ["none", "proxy-only"])
+def test_a_pregrant_that_is_taken_away_ends_in_running_sandboxes(postern, tier):
+    pregrant(postern, "true")
+    process = postern.start("run", "--tier", tier, "--", "sh", "-c",
+                            "while postern escalate true; do echo granted; sleep 0.3; done")
+    process.wait_output("granted")
+    pregrant(postern, "false")
+    process.wait_output(WAITING)
