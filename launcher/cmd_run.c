@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "launcher/supervisor/inquiries.h"
@@ -189,6 +190,16 @@ static bool release_streams(const struct run *run, struct fault *fault)
            fault_errno(fault, "cannot open /dev/null");
 }
 
+/* The fallback keeps a copy of each socket. Done after the start, the command does not inherit it.
+ */
+static void allow_more_descriptors(void)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        (void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}
+
 static bool launch(struct run *run, const struct arguments *arguments, struct fault *fault)
 {
     struct supervisor *supervisor = &run->supervisor;
@@ -198,8 +209,10 @@ static bool launch(struct run *run, const struct arguments *arguments, struct fa
         !announce(run, fault) || !start_proxy(run, fault))
         return false;
     run->publish = publish_open(supervisor, fault);
-    return run->publish != NULL && start_sandbox(run, fault) &&
-           publish_start(run->publish, run->sandbox, fault) &&
+    if (run->publish == NULL || !start_sandbox(run, fault))
+        return false;
+    allow_more_descriptors();
+    return publish_start(run->publish, run->sandbox, fault) &&
            terminal_attach(supervisor->terminal, sandbox_terminal_master(run->sandbox), fault) &&
            job_start(run->job, run->sandbox, fault) &&
            supervisor_follow_policy(supervisor, fault) && release_streams(run, fault);
@@ -210,6 +223,7 @@ static void finish(struct run *run)
     job_free(run->job);
     inquiries_free(run->inquiries);
     publish_free(run->publish);
+    proxy_stop(run->supervisor.proxy); /* it ends while the sandbox is taken down */
     if (run->sandbox != NULL) {
         queue_hide(run->supervisor.queue);
         terminal_detach(run->supervisor.terminal);
