@@ -1,0 +1,241 @@
+"""Hosts without user namespaces: the choice of isolation, and the guards of the fallback alone."""
+import os
+import re
+import signal
+import socket
+import subprocess
+
+import pytest
+
+import degraded
+from attempts import assert_all_work, assert_none_works, assert_only_outside, inside
+from degraded import PYTHON, cap_landlock, on_kernels
+from rig import wait_for, write
+
+FETCH_BOTH = "curl -sS https://a.test/; curl -sS https://b.test/"
+
+
+@pytest.fixture
+def fallback(postern):
+    postern.run_options += ["--set", "sandbox.isolation=fallback"]
+
+
+def assert_enforces(result, log):
+    assert result.stdout == "hello from a.test\n", result
+    assert log.records(event="refused", host="b.test")
+
+
+@pytest.mark.parametrize("name", ["DOCKER", "UBUNTU", "NAMESPACES_USED_UP"])
+def test_auto_falls_back_and_says_so(postern, name, log, workspace):
+    postern.wrapper = getattr(degraded, name)
+    write(workspace / ".env")
+    result = postern.sh(FETCH_BOTH, "--allow", "a.test")
+    assert_enforces(result, log)
+    (line,) = [line for line in result.stderr.splitlines() if "fallback" in line]
+    assert ".env" in line and ".git" in line and "proxy variables" in line
+
+    refusal = postern.run("--set", "sandbox.isolation=namespaces", "touch", "ran")
+    assert refusal.returncode == 125 and "postern doctor" in refusal.stderr
+    assert not (workspace / "ran").exists()
+
+
+@pytest.mark.parametrize("name", ["WSL", "MASKED_PROC", "WITHOUT_LANDLOCK"])
+def test_namespaces_serve_on(postern, name, log):
+    result = postern.sh(FETCH_BOTH, "--allow", "a.test", wrapper=getattr(degraded, name))
+    assert_enforces(result, log)
+    assert "fallback" not in result.stderr
+
+
+@pytest.mark.parametrize("wrapper, flags, words", [
+    (degraded.DOCKER, ["--mode", "strict"], "strict"),
+    (degraded.DOCKER, ["--set", "filesystem.hide=notes"], "hide"),
+    (degraded.DOCKER, ["--set", "filesystem.protect=notes"], "protect"),
+    (degraded.WITHOUT_LANDLOCK, ["--mode", "strict"], "needs Landlock"),
+    (degraded.WITHOUT_EITHER, [], "postern doctor"),
+    (degraded.WSL + degraded.DOCKER, [], "already in use"),
+], ids=["strict", "hide", "protect", "strict-without-landlock", "neither", "no-notification"])
+def test_what_cannot_be_enforced_runs_nothing(postern, workspace, wrapper, flags, words):
+    write(workspace / "notes")
+    result = postern.run(*flags, wrapper=wrapper, input="touch ran\n")
+    assert result.returncode == 125 and words in result.stderr
+    assert not (workspace / "ran").exists()
+
+
+def test_a_failed_set_up_is_no_reason_to_fall_back(postern, workspace):
+    """The host can make namespaces, but the root of this one cannot be built."""
+    result = postern.run("touch", "ran", wrapper=degraded.denying("mkdirat:EIO", "symlinkat:EIO"))
+    assert result.returncode == 125 and "fallback" not in result.stderr
+    assert not (workspace / "ran").exists()
+
+
+@on_kernels(5)
+def test_postern_inside_postern_widens_nothing(postern, isolation, abi, host):
+    cap_landlock(postern, abi)
+    result = postern.run("--allow", "a.test", "postern", "run", "--allow", "*",
+                         "sh", "-c", FETCH_BOTH)
+    if (isolation, abi) == ("namespaces", 99):
+        assert result.stdout == "hello from a.test\n"
+    else:
+        assert result.returncode == 125 and "outer sandbox" in result.stderr
+    assert not [query for query in host.queries if "b.test" in str(query)]
+
+
+@on_kernels(1)
+def test_files_outside_keep_their_content_and_metadata(postern, fallback, abi, scratch, workspace):
+    cap_landlock(postern, abi)
+    path = str(write(scratch / "file", "content"))
+    (workspace / "link").symlink_to(path)
+    assert_only_outside(postern, {
+        "chmod": f"os.chmod({path!r}, 0o666)",
+        "through a link": "os.chmod('link', 0o666)",
+        "through dots": f"os.chmod('../../..{path}', 0o666)",
+        "fchmod": f"os.chmod(os.open({path!r}, 0), 0o666)",
+        "through proc": f"os.chmod('/proc/self/fd/%d' % os.open({path!r}, os.O_PATH), 0o666)",
+        "chown": f"os.chown({path!r}, -1, os.getgid())",
+        "utime": f"os.utime({path!r}, (1, 1))",
+        "acl": f"os.setxattr({path!r}, 'system.posix_acl_access', bytes([2, 0, 0, 0]))",
+        "truncate": f"os.truncate({path!r}, 0)",
+        "truncate by open": f"os.open({path!r}, os.O_RDONLY | os.O_TRUNC)",
+        "write": f"open({path!r}, 'a')",
+    }, "--set", f"filesystem.read={scratch}")
+
+
+def test_files_inside_can_have_their_metadata_changed(postern, fallback, workspace):
+    postern.sh("touch -d @5 a /dev/null; chmod 751 a; chgrp $(id -g) a; ln -s /etc/passwd link; "
+               "touch -hd @6 link; mkdir d; cp -p a d/b; tar cf t d; rm -r d; tar xpf t; "
+               "chmod -R g+w d").ok()
+    about = (workspace / "d/b").stat()
+    assert (about.st_mode & 0o777, about.st_mtime) == (0o771, 5)
+    assert (workspace / "link").lstat().st_mtime == 6
+
+
+def test_the_users_other_terminals_are_out_of_reach(postern, fallback, cleanup):
+    for descriptor in (pair := os.openpty()):
+        cleanup.callback(os.close, descriptor)
+    assert_only_outside(postern, {"open": f"os.open({os.ttyname(pair[1])!r}, os.O_NOCTTY)"})
+    assert_all_work(inside(postern, {
+        "own": "a, b = os.openpty(); os.write(b, b'x'); os.read(a, 1)"}))
+
+
+def test_nested_shells_inherit_everything(postern, fallback, home, scratch, host):
+    write(home / ".ssh/id_rsa", "private")
+    script = (f"cat {home}/.ssh/id_rsa; echo > {scratch}/file && echo wrote; "
+              f"curl -s --noproxy \\* {host.V4}; echo done")
+    argv = ["env", "sh", "-c", 'busybox sh -c "$0"', script]
+    assert postern.run(*argv).ok() == "done\n"
+    assert re.match("privatewrote\nhello", postern.outside(*argv).ok())
+
+
+def test_no_one_else_can_borrow_the_proxy(postern, fallback, host):
+    process = postern.start("run", "--allow", "a.test", "sh", "-c",
+                            "echo $http_proxy; read go; curl -s http://a.test/",
+                            stdin=subprocess.PIPE)
+    url = wait_for(lambda: process.out).strip()
+    assert postern.outside("curl", "-sx", url, "http://a.test/").returncode in (52, 55, 56)
+    host.assert_saw_nothing()
+    process.stdin.close()
+    process.wait_output("hello from a.test")
+
+
+def test_a_port_shared_with_a_server_outside_is_refused(postern, fallback, cleanup):
+    server = cleanup.enter_context(socket.create_server(("127.0.0.1", 0), reuse_port=True))
+    address = server.getsockname()
+    assert_only_outside(postern, {
+        "connect": f"s = create_server({address}, reuse_port=True); socket().connect({address})"})
+
+
+def test_a_socket_stays_pinned_and_connects_only_when_asked(postern, fallback):
+    assert_none_works(inside(postern, {
+        "unpin": "socket().setsockopt(SOL_SOCKET, SO_BINDTODEVICE, b'')",
+        "deferred connect": "socket().setsockopt(IPPROTO_TCP, 30, 1)",
+        "fast open": "s = serve(AF_INET, ('127.0.0.1', 0)); "
+                     "socket().sendmsg([b'x'], [], MSG_FASTOPEN, s.getsockname())",
+    }))
+
+
+# One thread flips a port between the command's own server and the test's, and swaps a Unix socket
+# with a TCP one, while the other connects.
+RACE = r"""
+#include <netinet/in.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+static volatile struct sockaddr_in address;
+static volatile int tcp, local;
+static in_port_t ports[2];
+static void *flip(void *unused) {
+    for (unsigned i = 0;; i++) {
+        address.sin_port = ports[i & 1];
+        dup2(i & 2 ? tcp : local, 99);
+    }
+}
+int main(int count, char **words) {
+    socklen_t size = sizeof(address);
+    int server = socket(AF_INET, SOCK_STREAM, 0), made = 0;
+    pthread_t thread;
+    listen(server, 1000);
+    getsockname(server, (void *)&address, &size);
+    address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+    ports[0] = address.sin_port, ports[1] = htons(atoi(words[1]));
+    local = socket(AF_UNIX, SOCK_STREAM, 0);
+    pthread_create(&thread, NULL, flip, NULL);
+    for (int i = 0; i < 100; i++) {
+        tcp = socket(AF_INET, SOCK_STREAM, 0);
+        made += connect(99, (void *)&address, size) == 0;
+        made += connect(tcp, (void *)&address, size) == 0;
+    }
+    printf("%d", made);
+}
+"""
+
+
+@on_kernels(3)
+def test_changing_the_address_or_the_descriptor_gains_nothing(postern, fallback, abi, cleanup):
+    cap_landlock(postern, abi)
+    postern.outside("cc", "-pthread", "-xc", "-", "-o", "race", input=RACE).ok()
+    server = cleanup.enter_context(socket.create_server(("127.0.0.1", 0), backlog=1000))
+    server.setblocking(False)
+    wait_for(lambda: int(postern.run("./race", server.getsockname()[1]).ok()), "its own server")
+    with pytest.raises(BlockingIOError):
+        server.accept()
+
+
+def test_the_network_closes_when_the_supervisor_dies(postern, fallback, host, workspace):
+    """The keeper and init are held still, so that the command lives to try."""
+    process = postern.start("run", "--allow", "a.test", PYTHON, "-uc", """
+import os, socket
+print(os.getppid())
+input()
+try:
+    socket.socket()
+except OSError as error:
+    print(error.strerror)""", stdin=subprocess.PIPE)
+    init = int(wait_for(lambda: process.out.endswith("\n") and process.out))
+    held = [init, *(pid for pid in process.children() if os.getsid(pid) == pid)]
+    for pid in held:
+        os.kill(pid, signal.SIGSTOP)
+    try:
+        process.stop(signal.SIGKILL)
+        os.write(process.stdin.fileno(), b"\n")
+        wait_for(lambda: "Function not implemented" in process.out, process.describe)
+    finally:
+        for pid in held:
+            subprocess.run(["kill", "-CONT", str(pid)], stderr=subprocess.DEVNULL)
+
+
+def test_no_signal_is_sent_outside_by_way_of_a_descriptor(postern, fallback):
+    cap_landlock(postern, 5)
+    pid = postern.spawn("sleep", "60").pid
+    assert_only_outside(postern, {
+        "F_SETOWN": f"fcntl.fcntl(socketpair()[0], fcntl.F_SETOWN, {pid})",
+        "F_SETOWN_EX": f"fcntl.fcntl(socketpair()[0], 15, bytes((ctypes.c_int * 2)(1, {pid})))",
+        "FIOSETOWN": f"fcntl.ioctl(socketpair()[0], 0x8901, bytes(ctypes.c_int({pid})))",
+    })
+
+
+def test_the_number_of_sockets_that_wait_to_be_used(postern, fallback):
+    assert inside(postern, {"under": "kept = [socket() for _ in range(512)]",
+                            "closed ones do not count": "[socket().close() for _ in range(600)]",
+                            "over": "kept = [socket() for _ in range(513)]"}) == {
+        "under": "ok", "closed ones do not count": "ok", "over": "ENFILE"}

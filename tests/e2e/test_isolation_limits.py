@@ -1,0 +1,78 @@
+"""[limits]: each holds just past its value and not before, is inherited, and cannot be raised."""
+import pytest
+
+from attempts import assert_none_works, inside
+from degraded import PYTHON
+from rig import write
+
+
+def limit(**values):
+    return [word for key, value in values.items() for word in ("--set", f"limits.{key}={value}")]
+
+
+def test_limits_are_inherited_and_cannot_be_raised(postern, isolation):
+    flags = limit(cpu="90s", file_size="1M", open_files=64)
+    assert postern.sh("bash -c 'ulimit -Ht; ulimit -Hf; ulimit -Hn'", *flags).ok().split() == [
+        "90", "1024", "64"]
+    assert_none_works(inside(postern, {
+        name: f"call('setrlimit', resource.RLIMIT_{name}, (ctypes.c_long * 2)(*[{value}] * 2))"
+        for name, value in [("CPU", 91), ("FSIZE", 1 << 21), ("NOFILE", 65)]}, *flags))
+
+
+def test_cpu(postern, isolation):
+    result = postern.sh("while :; do :; done", *limit(cpu="1s"))
+    assert result.returncode == 137 and "cpu = 1s" in result.stderr
+    assert "cpu" not in postern.sh("kill -KILL $$", *limit(cpu="1s")).stderr
+
+
+def test_file_size(postern, isolation):
+    postern.sh("head -c 1048576 /dev/zero > file", *limit(file_size="1M")).ok()
+    result = postern.sh("head -c 1048577 /dev/zero > file", *limit(file_size="1M"))
+    assert result.returncode == 153 and "file_size = 1M" in result.stderr
+
+
+def test_open_files(postern, isolation):
+    assert inside(postern, {"under": "fcntl.fcntl(0, fcntl.F_DUPFD, 63)",
+                            "over": "fcntl.fcntl(0, fcntl.F_DUPFD, 64)"},
+                  *limit(open_files=64)) == {"under": "ok", "over": "EINVAL"}
+
+
+def test_memory(postern, isolation):
+    grow = "kept = [b'x' * (1 << 20) for _ in range({})]"
+    postern.python(grow.format(40), *limit(memory="64M")).ok()
+    result = postern.python(grow.format(65), *limit(memory="64M"))
+    assert result.returncode != 0 and "memory = 64M" in result.stderr
+
+
+@pytest.mark.parametrize("argv", [["node", "-p", "6 * 7"], ["java", "Answer.java"]],
+                         ids=["node", "java"])
+def test_runtimes_start_in_512m(postern, workspace, argv):
+    write(workspace / "Answer.java",
+          "class Answer { public static void main(String[] a) { System.out.println(42); } }")
+    assert postern.run(*limit(memory="512M"), *argv).ok() == "42\n"
+
+
+FORKS = """
+import os, signal
+count = 1
+try:
+    while count < 400:
+        os.fork() or signal.pause()
+        count += 1
+except BlockingIOError:
+    pass
+print(count)
+"""
+
+
+def test_processes(postern, isolation):
+    count = int(postern.run(*limit(processes=20), PYTHON, "-ISc", FORKS).ok())
+    # In the fallback the user's other processes count too, and they come and go.
+    assert count == 20 if isolation == "namespaces" else count < 400
+
+
+def test_root_is_told_that_processes_are_not_limited(postern):
+    postern.outside("mkdir", "-p", "/tmp/root/project", root=True).ok()
+    result = postern.run(*limit(processes=20), "true", root=True, env={"HOME": "/tmp/root"},
+                         cwd="/tmp/root/project")
+    assert result.returncode == 0 and "processes limit does not hold for root" in result.stderr

@@ -1,0 +1,257 @@
+"""The confined process: its status, privileges, system calls, tools and end."""
+import os
+import platform
+import signal
+import subprocess
+import uuid
+from pathlib import Path
+
+import pytest
+
+from attempts import (assert_all_work, assert_none_works, assert_only_outside, inside, outside)
+from degraded import PYTHON, cap_landlock, on_kernels
+from rig import running, wait_for, write
+
+
+@pytest.mark.parametrize("argv, status, words", [
+    (["sh", "-c", "exit 7"], 7, ""),
+    (["sh", "-c", "kill -TERM $$"], 143, ""),
+    (["no-such-program"], 127, "no-such-program: command not found"),
+    (["./absent"], 127, "./absent"),
+    (["./plain"], 126, "Permission denied"),
+    (["sudo", "true"], 126, "allow_commands"),
+])
+def test_exit_status(postern, isolation, workspace, argv, status, words):
+    write(workspace / "plain")
+    result = postern.run("--", *argv)
+    assert (result.returncode, result.stdout) == (status, "") and words in result.stderr
+
+
+def test_a_blocked_program_is_blocked_at_any_depth(postern, isolation):
+    for script in "nsenter -V", "env busybox sh -c 'sh -c \"/usr/bin/nsenter -V\"'":
+        assert "util-linux" in postern.outside("sh", "-c", script).ok()
+        result = postern.sh(script)
+        assert result.returncode == 126 and "allow_commands" in result.stderr
+        assert "util-linux" in postern.sh(script, "--set", "sandbox.allow_commands=nsenter").ok()
+    assert postern.sh("id", "--set", "sandbox.deny_commands=id").returncode == 126
+
+
+@pytest.mark.parametrize("root", [False, True], ids=["user", "root"])
+def test_no_privilege_is_left(postern, isolation, root, workspace):
+    options = {}
+    if root:
+        options = {"root": True, "env": {"HOME": "/tmp/root"}, "cwd": "/tmp/root/project"}
+        postern.outside("mkdir", "-p", "/tmp/root/project", root=True).ok()
+    text = postern.run("cat", "/proc/self/status", **options).ok()
+    status = dict(line.replace("\t", "").split(":", 1) for line in text.splitlines())
+    assert {int(status[name], 16) for name in ("CapInh", "CapPrm", "CapEff", "CapAmb")} == {0}
+    assert (status["NoNewPrivs"], status["Seccomp"]) == ("1", "2")
+    if root:
+        assert int(status["CapBnd"], 16) == 0
+        # Opened and closed again: nothing is written.
+        assert_none_works(inside(postern, {
+            "sysctl": "open('/proc/sys/kernel/hostname', 'r+')",
+            "chroot": "os.chroot('/')"}, **options))
+
+
+def test_signals_start_at_their_defaults(postern, isolation):
+    text = postern.run("grep", "^Sig[BI]", "/proc/self/status",
+                       wrapper=["env", "--ignore-signal=PIPE,USR1", "--block-signal=USR2"]).ok()
+    assert [int(line.split()[1], 16) for line in text.splitlines()] == [0, 0]
+
+
+def test_the_filter_refuses_what_works_outside(postern, isolation):
+    assert_only_outside(postern, {
+        "unshare": "forked(lambda: call('unshare', 0x10000000))",
+        "clone": "call('clone', 0x10000011, 0, 0, 0, 0) or os._exit(0); os.wait()",
+        "clone3": "call('clone3', (ctypes.c_uint64 * 8)(0, 0, 0, 0, 17), 64) or os._exit(0); "
+                  "os.wait()",
+        "keyring": "call('add_key', b'user', b'test', b'x', 1, -2)",
+        "keyctl": "call('keyctl', 0, -2, 1)",
+        "open_tree": "call('open_tree', -100, b'.', 0)",
+        "uevent netlink": "socket(AF_NETLINK, SOCK_RAW, 15)",
+        "user netlink": "socket(AF_NETLINK, SOCK_RAW, 2)",
+        "high bits": "call('socket', 1 << 32 | AF_NETLINK, SOCK_RAW, 15)",
+    })
+
+
+def test_the_filter_answers_before_the_kernel_does(postern, isolation):
+    """With arguments that the kernel would reject, so that no host needs to have the feature."""
+    expected = {
+        "call('io_uring_setup', 0, 0)": "ENOSYS",
+        "call('setns', -1, 0)": "EPERM",
+        "call('mount', 0, 0, 0, 0, 0)": "EPERM",
+        "call('bpf', -1, 0, 1 << 20)": "EPERM",
+        "call('perf_event_open', 0, 0, 0, 0, -1)": "EPERM",
+        "call('userfaultfd', -1)": "EPERM",
+        "call('ioctl', -1, termios.TIOCSTI, 0)": "EPERM",
+        "call('ioctl', -1, 1 << 32 | termios.TIOCSTI, 0)": "EPERM",
+        "call('ioctl', -1, termios.TIOCLINUX, 0)": "EPERM",
+        **{f"call('socket', {family}, -1, 0)": "EAFNOSUPPORT"
+           for family in range(3, 47) if family not in (10, 16)},
+    }
+    statements = {statement: statement for statement in expected}
+    assert inside(postern, statements) == expected
+    unconfined = outside(postern, statements)
+    assert [each for each in expected if unconfined[each] == expected[each] != "ENOSYS"] == []
+
+
+def compile_c(postern, workspace, source, *flags):
+    write(workspace / "program.c", source)
+    postern.outside("cc", "-g", *flags, "-o", "program", "program.c").ok()
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="calls the i386 ABI from x86-64")
+def test_a_foreign_abi_is_killed(postern, isolation, workspace):
+    compile_c(postern, workspace, """
+        int main(void) { long pid = 20; __asm__ volatile("int $0x80" : "+a"(pid)); return pid < 0; }
+    """)
+    postern.outside("./program").ok()
+    assert postern.run("./program").returncode == 128 + signal.SIGSYS
+
+
+def test_no_stray_descriptor_goes_in(postern, isolation, scratch):
+    with open(write(scratch / "file")) as stray:
+        argv, options = ["sh", "-c", "ls /proc/$$/fd; :"], {"pass_fds": [stray.fileno()]}
+        assert str(stray.fileno()) in postern.outside(*argv, **options).ok().split()
+        assert postern.run(*argv, **options).ok().split() == ["0", "1", "2"]
+
+
+def test_a_folder_is_no_standard_stream(postern, isolation, home, cleanup):
+    folder = os.open(home, os.O_RDONLY)
+    cleanup.callback(os.close, folder)
+    result = postern.run("true", stdin=folder)
+    assert result.returncode == 125 and "descriptor 0 is a folder" in result.stderr
+
+
+def test_a_streams_file_keeps_the_streams_access(postern, isolation, scratch):
+    with open(write(scratch / "in", "a\n")) as source, open(scratch / "out", "w") as sink:
+        postern.sh("cat /dev/stdin > /dev/stdout; echo b > /dev/stdin", stdin=source, stdout=sink)
+    assert (scratch / "in").read_text() == (scratch / "out").read_text() == "a\n"
+
+
+def test_a_named_pipe_outside_is_not_writable(postern, isolation, scratch, cleanup):
+    os.mkfifo(scratch / "pipe")
+    cleanup.callback(os.close, os.open(scratch / "pipe", os.O_RDONLY | os.O_NONBLOCK))
+    assert_only_outside(postern, {"write": f"os.open('{scratch}/pipe', os.O_WRONLY)"},
+                        "--set", f"filesystem.read={scratch}")
+
+
+@on_kernels(2)
+def test_nothing_is_read_back_from_proc(postern, isolation, abi):
+    cap_landlock(postern, abi)
+    script = "cat /proc/[0-9]*/environ /proc/[0-9]*/root/$HOME/.ssh/key 2>&1; :"
+    write(Path.home() / ".ssh/key", "private-material")
+    env = {"SOME_TOKEN": "token-material"}
+    postern.spawn("sleep", "60", env=env)
+    assert "token-material" in postern.outside("sh", "-c", script, env=env).ok()
+    assert "-material" not in postern.sh(script, env=env).ok()
+
+
+def test_init_is_out_of_reach(postern, isolation):
+    assert_none_works(inside(postern, {
+        "memory": "open(f'/proc/{os.getppid()}/mem')",
+        "descriptors": "os.readlink(f'/proc/{os.getppid()}/fd/3')",
+        "ptrace": "call('ptrace', 0x4206, os.getppid(), 0, 0)",
+        "signal": "os.kill(os.getppid(), 0)",
+    }))
+    assert postern.sh("tr -d '\\0' < /proc/$PPID/cmdline").ok() == "postern-init"
+
+
+@on_kernels(5)
+def test_processes_outside_are_out_of_reach(postern, isolation, abi):
+    cap_landlock(postern, abi)
+    pid = postern.spawn("sleep", "60").pid
+    assert_only_outside(postern, {
+        "signal": f"os.kill({pid}, 0)",
+        "group": f"os.killpg({pid}, 0)",
+        "thread": f"call('tgkill', {pid}, {pid}, 0)",
+        "pidfd": f"call('pidfd_send_signal', os.pidfd_open({pid}), 0, 0, 0)",
+        "limits": f"resource.prlimit({pid}, resource.RLIMIT_CORE, (0, 0))",
+        "memory": f"open('/proc/{pid}/mem')",
+    })
+
+
+@on_kernels(5)
+def test_processes_inside_signal_each_other(postern, isolation, abi):
+    cap_landlock(postern, abi)
+    start = "import subprocess; p = subprocess.Popen(['sleep', '60'], start_new_session=True); "
+    assert_all_work(inside(postern, {
+        "process": start + "os.kill(p.pid, 15); assert p.wait() == -15",
+        "group": start + "os.killpg(p.pid, 15); assert p.wait() == -15",
+        "itself": "os.kill(os.getpid(), 0); os.kill(0, 0)",
+    }))
+
+
+def test_shared_memory_outside_is_out_of_reach(postern, isolation):
+    key = os.getpid() + 0x70570000
+    assert_all_work(outside(postern, {"make": f"call('shmget', {key}, 4096, 0o1600)"}))
+    assert_only_outside(postern, {"remove": f"call('shmctl', call('shmget', {key}, 0, 0), 0, 0)"})
+
+
+MULTIPROCESSING = """
+import multiprocessing
+if __name__ == "__main__":
+    context = multiprocessing.get_context("forkserver")
+    with context.Manager() as manager, context.Pool(1) as pool:
+        print(manager.list(pool.map(abs, [-42]))[0])
+"""
+TMUX = ("tmux -f /dev/null new -d 'echo 42; tmux wait -S said; sleep 60' && tmux wait said && "
+        "until tmux capture-pane -p | grep 42; do sleep 0.05; done")
+
+
+@on_kernels(5)
+@pytest.mark.parametrize("script", [f"{PYTHON} pool.py", TMUX], ids=["multiprocessing", "tmux"])
+def test_tools_with_servers_of_their_own_work(postern, isolation, abi, workspace, script):
+    cap_landlock(postern, abi)
+    write(workspace / "pool.py", MULTIPROCESSING)
+    if isolation == "fallback" and "pool" in script:
+        assert "/dev/shm" in postern.run("true").stderr
+        postern.run_options += ["--set", "filesystem.write=/dev/shm"]
+    assert postern.sh(script).ok() == "42\n"
+
+
+def test_debuggers_and_sanitizers_work(postern, isolation, workspace):
+    compile_c(postern, workspace, "#include <stdlib.h>\nint main(void) { return !malloc(42); }",
+              "-fsanitize=address")
+    text = postern.sh("./program 2>&1; strace -e exit_group true 2>&1; "
+                      "gdb -nx -batch -ex run --args /bin/true 2>&1").ok()
+    assert "42 byte(s) leaked" in text and "exit_group(0)" in text and "exited normally" in text
+
+
+@pytest.fixture
+def marker():
+    """A number of seconds to sleep that no other test uses."""
+    return f"600.{uuid.uuid4().int}"
+
+
+def start_daemons(postern, marker):
+    process = postern.start("run", "sh", "-c", "(setsid sh -c 'sleep $0$1 & sleep $0$1' $0 $1 &); "
+                            "sleep $0$1 & read go", marker[:4], marker[4:], stdin=subprocess.PIPE)
+    return process.wait_until(lambda: len(running(marker)) == 3, "three daemons")
+
+
+def test_no_process_outlives_the_command(postern, isolation, marker):
+    process = start_daemons(postern, marker)
+    process.stdin.close()
+    process.wait(30)
+    assert running(marker) == []
+
+
+def parent_of(pid):
+    return int(Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[1])
+
+
+@pytest.mark.parametrize("isolation, victim", [
+    ("namespaces", 0), ("namespaces", 1), ("fallback", 0), ("fallback", 1), ("fallback", 2),
+], indirect=["isolation"], ids=["supervisor", "init", "its-supervisor", "keeper", "its-init"])
+def test_no_process_or_file_outlives_a_kill_of(postern, isolation, victim, marker):
+    process = start_daemons(postern, marker)
+    line = [running(marker)[0]]
+    while line[0] != process.pid:
+        line.insert(0, parent_of(line[0]))
+    os.kill(line[victim], signal.SIGKILL)
+    if victim > 0:
+        assert process.wait(30) == 125 and "init process was killed" in process.err
+        assert running(marker) == []
+    wait_for(lambda: not running(marker) and not os.listdir("/tmp"), "the clean-up")

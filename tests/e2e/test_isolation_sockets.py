@@ -1,0 +1,97 @@
+"""Unix sockets: those outside are unreachable wherever they lie, and those inside work."""
+import select
+import socket
+
+import pytest
+
+from attempts import assert_all_work, assert_none_works, inside, outside
+from degraded import WSL, cap_landlock, on_kernels
+
+
+@pytest.fixture
+def listen(cleanup):
+    def bind(address, kind=socket.SOCK_STREAM):
+        server = cleanup.enter_context(socket.socket(socket.AF_UNIX, kind))
+        server.bind(str(address))
+        if kind != socket.SOCK_DGRAM:
+            server.listen()
+        return server
+    return bind
+
+
+def were_reached(*servers):
+    return select.select(servers, [], [], 0)[0]
+
+
+@on_kernels(5, 1)
+@pytest.mark.parametrize("flags", [[], ["--mode", "network", "--tier", "open"]], ids=["", "open"])
+def test_outside_sockets_are_unreachable(postern, isolation, abi, flags, workspace, listen):
+    cap_landlock(postern, abi)
+    servers = [listen(workspace / "stream"), listen(workspace / "datagram", socket.SOCK_DGRAM),
+               listen(workspace / "packet", socket.SOCK_SEQPACKET), listen("\0decoy")]
+    (workspace / "link").symlink_to(workspace / "stream")
+    statements = {
+        "absolute": f"socket(AF_UNIX).connect('{workspace}/stream')",
+        "relative": "socket(AF_UNIX).connect('stream')",
+        "link": "socket(AF_UNIX).connect('link')",
+        "descriptor": "socket(AF_UNIX).connect(f'/proc/self/fd/{os.open(\"stream\", os.O_PATH)}')",
+        "packet": "socket(AF_UNIX, SOCK_SEQPACKET).connect('packet')",
+        "abstract": r"socket(AF_UNIX).connect('\0decoy')",
+        "datagram": "socket(AF_UNIX, SOCK_DGRAM).sendto(b'x', 'datagram')",
+        "raw": "socket(AF_UNIX, SOCK_RAW).sendto(b'x', 'datagram')",
+        "pair": "socketpair(AF_UNIX, SOCK_DGRAM)[0].sendto(b'x', 'datagram')",
+        "own name replaced": "s = serve(AF_UNIX, 'own'); os.unlink('own'); "
+                             "os.symlink('stream', 'own')\n"
+                             "try: socket(AF_UNIX).connect('own')\nfinally: os.unlink('own')",
+    }
+    assert_none_works(inside(postern, statements, *flags))
+    assert not were_reached(*servers)
+    assert_all_work(outside(postern, statements))
+
+
+@on_kernels(5)
+def test_sockets_made_inside_work(postern, isolation, abi):
+    cap_landlock(postern, abi)
+    assert_all_work(inside(postern, {
+        "workspace": "talk(serve(AF_UNIX, 'own'))",
+        "temporary": "talk(serve(AF_UNIX, os.environ.get('TMPDIR', '/tmp') + '/own'))",
+        "link": "s = serve(AF_UNIX, 'real'); os.symlink(os.path.abspath('real'), 'to'); "
+                "talk(s, 'to')",
+        "descriptor": "talk(serve(AF_UNIX, 'deep'), f'/proc/self/fd/{os.open(\".\", 0)}/deep')",
+        "abstract": r"talk(serve(AF_UNIX, '\0own'))",
+        "packet": "talk(serve(AF_UNIX, 'packet', SOCK_SEQPACKET))",
+        "pair": "a, b = socketpair(); a.send(b'x'); b.recv(1)",
+        "thread": "from concurrent.futures import ThreadPoolExecutor as P; "
+                  "P().submit(talk, serve(AF_UNIX, 'threaded')).result()",
+        "postern's": "socket(AF_UNIX, SOCK_SEQPACKET).connect(os.environ['POSTERN_SOCKET'])",
+    }))
+
+
+@on_kernels(5)
+def test_a_named_socket_is_reached_and_no_other(postern, isolation, abi, scratch, listen):
+    cap_landlock(postern, abi)
+    agent, other = listen(scratch / "agent"), listen(scratch / "other")
+    inside(postern, {name: f"socket(AF_UNIX).connect('{scratch / name}')"
+                     for name in ("agent", "other")},
+           "--set", f"filesystem.sockets={scratch}/agent")
+    assert were_reached(agent, other) == [agent]
+
+
+def test_a_full_backlog_inside_does_not_hold_up_the_supervisor(postern, isolation):
+    cap_landlock(postern, 5)
+    result = postern.python("import socket\ns = socket.socket(socket.AF_UNIX); s.bind('full')\n"
+                            "s.listen(0); print('up', flush=True)\n"
+                            "for _ in range(9): socket.socket(socket.AF_UNIX).connect('full')",
+                            "--set", "limits.time=2s")
+    assert (result.returncode, result.stdout) == (124, "up\n")
+
+
+def test_with_no_way_to_tell_them_apart_all_are_refused_and_announced(postern, workspace, listen):
+    cap_landlock(postern, 5)
+    postern.wrapper = WSL
+    server = listen(workspace / "stream")
+    assert inside(postern, {"connect": "socket(AF_UNIX).connect('stream')", "pair": "socketpair()",
+                            "datagram pair": "socketpair(AF_UNIX, SOCK_DGRAM)"}) == {
+        "connect": "EPERM", "pair": "ok", "datagram pair": "EPERM"}
+    assert not were_reached(server)
+    assert "Unix sockets are switched off" in postern.run("true").stderr
