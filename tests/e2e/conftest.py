@@ -13,6 +13,7 @@ pytest.register_assert_rewrite("rig")
 from rig import machine, servers, services  # noqa: E402
 from rig.host import enter_network  # noqa: E402
 from rig.postern import Postern  # noqa: E402
+from rig.processes import listeners, wait_for  # noqa: E402
 from rig.terminal import Terminal  # noqa: E402
 
 
@@ -50,8 +51,11 @@ def host(network):
     """The test host. Each test starts in an empty workspace, in an empty home."""
     machine.reset()
     network.reset()
+    before = listeners()
     yield network
     network.cleanup.close()
+    wait_for(lambda: listeners() <= before,
+             lambda: f"what this test left listening on {listeners() - before} to end", timeout=10)
 
 
 @pytest.fixture

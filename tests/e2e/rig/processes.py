@@ -43,10 +43,14 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def listening(port):
-    """Whether a TCP port has a listener, found without connecting to it."""
+def listeners():
+    """The TCP ports that have a listener, found without connecting to any."""
     tables = "".join(Path("/proc/thread-self/net", name).read_text() for name in ("tcp", "tcp6"))
-    return re.search(rf":{port:04X} 0+:0000 0A ", tables) is not None
+    return {int(port, 16) for port in re.findall(r":(\w{4}) 0+:0000 0A ", tables)}
+
+
+def listening(port):
+    return port in listeners()
 
 
 def running(marker):

@@ -1,6 +1,10 @@
 """A real terminal: bash under tmux."""
+import contextlib
+import os
 import re
 import shlex
+import signal
+from pathlib import Path
 
 from . import machine
 from .processes import wait_for
@@ -12,8 +16,8 @@ class Terminal:
     def __init__(self, postern, name, columns, rows):
         self._postern = postern
         self._socket = machine.RUNTIME / f"tmux-{name}"
-        self.tmux("new-session", "-d", "-x", columns, "-y", rows,
-                  f"PS1='{PROMPT} ' exec bash --norc --noprofile")
+        self._shell = int(self.tmux("new-session", "-dPF", "#{pane_pid}", "-x", columns, "-y", rows,
+                                    f"PS1='{PROMPT} ' exec bash --norc --noprofile"))
         self.wait(PROMPT)
 
     def tmux(self, *args):
@@ -46,4 +50,9 @@ class Terminal:
                         lambda: f"{pattern!r} on:\n{self.screen()}")
 
     def close(self):
+        # A hang-up is not enough: `postern proxy` takes it as a request to reload.
+        for entry in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(ProcessLookupError):
+                if os.getsid(int(entry.name)) == self._shell:
+                    os.kill(int(entry.name), signal.SIGKILL)
         self._postern.outside("tmux", "-S", self._socket, "kill-server")
