@@ -12,6 +12,7 @@
 #include "launcher/isolation/backend.h"
 #include "launcher/isolation/broker/broker.h"
 #include "launcher/isolation/guards/filter.h"
+#include "launcher/isolation/process/family.h"
 #include "launcher/isolation/process/init.h"
 #include "policy/config/storage.h"
 
@@ -336,7 +337,7 @@ void sandbox_free(struct sandbox *sandbox)
      * Once init has reported the end it is alone and on its way out, and the kernel's teardown of
      * its namespaces is not worth waiting for. But a cgroup must be empty to be removed.
      */
-    if (launch->guards.shares_host || launch->limits.cgroup != NULL)
+    if (launch->guards.shares_host || launch->limits.cgroup != NULL || !family_orphans_are_reaped())
         reap(sandbox);
     else if (sandbox->child > 0)
         (void)waitpid(sandbox->child, NULL, WNOHANG);

@@ -238,6 +238,12 @@ def test_no_process_outlives_the_command(postern, isolation, marker):
     assert running(marker) == []
 
 
+def test_no_orphan_is_left_to_a_container_that_reaps_none(postern, isolation):
+    adopt = ("import ctypes, os, subprocess, sys; ctypes.CDLL(None).prctl(36, 1); "
+             "subprocess.check_call(sys.argv[1:]); os.wait()")
+    assert "ChildProcessError" in postern.run("true", wrapper=[PYTHON, "-c", adopt]).stderr
+
+
 def parent_of(pid):
     return int(Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[1])
 

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -86,6 +87,14 @@ bool family_descends(pid_t pid, pid_t ancestor)
             return true;
     }
     return false;
+}
+
+bool family_orphans_are_reaped(void)
+{
+    const ino_t first_namespace = 0xeffffffcU; /* fixed by the kernel */
+    struct stat about;
+
+    return stat("/proc/self/ns/pid", &about) == 0 && about.st_ino == first_namespace;
 }
 
 /*

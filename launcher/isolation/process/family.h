@@ -24,6 +24,9 @@ pid_t family_parent(pid_t pid);
 
 bool family_descends(pid_t pid, pid_t ancestor);
 
+/* False in a container, whose first process often leaves each orphan a zombie for good. */
+bool family_orphans_are_reaped(void);
+
 /* Kills and reaps every descendant of the caller: a `subreaper`, or else a PID namespace's init. */
 void family_end_all(bool subreaper);
 
