@@ -8,8 +8,10 @@ import time
 
 import pytest
 
+import degraded
 from rig import wait_for
-from rig.peers import catch_up, descriptors, drain, echoes, is_readable, proxy_pid, read_all, reset
+from rig.peers import (catch_up, descriptors, drain, echoes, is_readable, proxy_pid, read_all,
+                       reset, status_field)
 
 RELAYS = pytest.mark.parametrize("env", [{}, {"POSTERN_TEST_NO_SPLICE": "1"}],
                                  ids=["splice", "copy"])
@@ -249,3 +251,16 @@ def test_questions_are_bounded_and_end_when_their_clients_leave(postern, host):
     assert echoes(proxy.tunnel("a.test:7"))
     waiting[1].close()
     wait_for(lambda: not is_readable(ask_about("one-more.test"), 0.3), "room for a question")
+
+
+def test_a_machine_with_no_ipv6_connects_at_once_or_says_why_not(postern):
+    proxy = postern.proxy("--allow", "*.test:7", wrapper=degraded.WITHOUT_IPV6)
+    assert echoes(proxy.tunnel("a.dual.test:7"))
+    assert "502 postern could not reach a.v6.test:7 (this machine has no IPv6)" in (
+        proxy.request_tunnel("a.v6.test:7")[1])
+
+
+def test_the_proxy_serves_without_landlock_or_user_namespaces(postern):
+    proxy = postern.proxy("--allow", "a.test:7", wrapper=degraded.WITHOUT_EITHER)
+    assert echoes(proxy.tunnel("a.test:7"))
+    assert status_field(proxy_pid(proxy), "Seccomp_filters") == "2"  # the wrapper's and its own
