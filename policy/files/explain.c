@@ -58,7 +58,8 @@ static void show_reason(const struct plan *plan, const struct entry *entry, stru
     }
 }
 
-static void show_cause(const struct plan *plan, const struct entry *entry, struct buffer *text)
+static void show_cause(const struct plan *plan, const struct entry *entry, const char *real,
+                       struct buffer *text)
 {
     if (entry->kind == ENTRY_HOME) {
         buffer_add_text(text, "the sandbox has a private home in place of the real one");
@@ -69,8 +70,10 @@ static void show_cause(const struct plan *plan, const struct entry *entry, struc
                                   ? "mode = network leaves files as they are outside"
                                   : "the system is read-only");
     } else {
-        path_show(text, entry->path, plan->reach.home);
-        buffer_add_text(text, ": ");
+        if (strcmp(entry->path, real) != 0) {
+            path_show(text, entry->path, plan->reach.home);
+            buffer_add_text(text, ": ");
+        }
         show_reason(plan, entry, text);
     }
 }
@@ -87,7 +90,8 @@ static void show_fix(const struct plan *plan, const struct entry *entry, const c
     } else if (entry->kind != ENTRY_BLOCK && entry->kind != ENTRY_PROCESSES) {
         buffer_add_text(text, "To allow it, add under [filesystem] in ");
         buffer_printf(text, "%s: ", plan->policy->places.user_file_shown);
-        if (entry->reason == REASON_GIT)
+        if (entry->reason == REASON_GIT && strcmp(path_name(real), "config") != 0 &&
+            strstr(real, "/hooks") == NULL)
             buffer_add_text(text, "git = writable");
         else
             show_setting(plan, write ? "write" : "read", real, text);
@@ -132,7 +136,7 @@ bool plan_check(const struct plan *plan, const char *path, bool write, bool from
     buffer_printf(text, "%s: %s ", allowed ? "allowed" : "refused", write ? "write" : "read");
     path_show(text, route.real, plan->reach.home);
     buffer_add_text(text, entry->kind == ENTRY_HIDE ? " (hidden; " : " (");
-    show_cause(plan, entry, text);
+    show_cause(plan, entry, route.real, text);
     buffer_add_text(text, ")\n");
     if (!allowed && write && (entry->kind == ENTRY_HOME || entry->kind == ENTRY_COPY))
         buffer_add_text(text, "A write there lands in the private home, and is kept.\n");

@@ -126,10 +126,14 @@ static void add_defaults(struct plan *plan)
     }
     if (plan->policy->sandbox.mode == MODE_STRICT)
         return;
-    for (const char *const *path = known_toolchains; *path != NULL; path++)
-        show_default(plan, REASON_TOOLCHAIN, *path);
-    for (const char *const *name = known_dotfiles; *name != NULL; name++)
-        copy_dotfile(plan, *name);
+    for (const char *const *path = known_toolchains; *path != NULL; path++) {
+        if (!layout_home_lacks(plan, *path))
+            show_default(plan, REASON_TOOLCHAIN, *path);
+    }
+    for (const char *const *name = known_dotfiles; *name != NULL; name++) {
+        if (!layout_home_lacks(plan, *name))
+            copy_dotfile(plan, *name);
+    }
 }
 
 /* Whether a credential or a cache belongs at a path in home, or with `beneath`, under it. */

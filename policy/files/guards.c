@@ -120,8 +120,15 @@ static void hide_link_targets(struct plan *plan, const char *home, const char *n
 
 static void hide_home_credentials(struct plan *plan, const char *home)
 {
-    for (const char *const *name = known_credentials; *name != NULL; name++)
-        layout_guard(plan, credential, home, *name);
+    char path[PATH_MAX];
+
+    for (const char *const *name = known_credentials; *name != NULL; name++) {
+        if (strcmp(home, plan->reach.home) == 0 && layout_home_lacks(plan, *name) &&
+            path_join(path, home, *name))
+            layout_add(plan, credential, path, NULL);
+        else
+            layout_guard(plan, credential, home, *name);
+    }
     for (const char *const *name = known_linked_credentials; *name != NULL; name++)
         hide_link_targets(plan, home, *name);
 }

@@ -62,6 +62,17 @@ void layout_guard(struct plan *plan, struct entry model, const char *base, const
     plan->failed |= route.links.failed;
 }
 
+bool layout_home_lacks(const struct plan *plan, const char *relative)
+{
+    const struct slice first = {relative, strcspn(relative, "/")};
+
+    for (size_t i = 0; i < plan->in_home.count; i++) {
+        if (slice_is_nocase(first, path_after(plan->in_home.at[i], plan->reach.home)))
+            return false;
+    }
+    return plan->in_home.count > 0;
+}
+
 const struct entry *layout_find(const struct plan *plan, const char *real, bool idle_too)
 {
     const struct entry *found = &plan->entries[0];

@@ -77,6 +77,7 @@ struct plan {
     char program[PATH_MAX];     /* postern itself */
     struct entry *entries;      /* in the order of path_compare, starting with "/" */
     size_t count, capacity;
+    struct list in_home;   /* the path of each name in home; empty if that cannot be listed */
     struct list forbidden; /* paths in a writable repository at which nothing may appear */
     struct list triggers;  /* what the scan found that makes other tools run code */
     struct list blocked, sockets, warnings;
@@ -112,6 +113,9 @@ void layout_guard_route(struct plan *plan, struct entry model, const struct rout
 
 /* The same for a path, as path_resolve takes it. One that leads nowhere has its links protected. */
 void layout_guard(struct plan *plan, struct entry model, const char *base, const char *path);
+
+/* Whether a path from home is sure to be missing. Most in the tables are, and this asks no disk. */
+bool layout_home_lacks(const struct plan *plan, const char *relative);
 
 /* Decides between entries that disagree, sorts them, and drops those that change nothing. */
 bool layout_settle(struct plan *plan, struct fault *fault);

@@ -53,6 +53,7 @@ static bool find_places(struct plan *plan, struct fault *fault)
         !reach_workspace_folder(&plan->reach, plan->policy->places.workspace, plan->folder))
         return fault_errno(fault, "cannot follow the paths of home and of postern's own folders");
     find_second_home(plan);
+    path_list_children(plan->reach.home, &plan->in_home);
     /* Without it, or once an upgrade has removed the file, postern is not to be had inside. */
     if (realpath("/proc/self/exe", plan->program) == NULL)
         plan->program[0] = '\0';
@@ -67,8 +68,8 @@ static bool check_whole(const struct plan *plan, struct fault *fault)
             "more than %d paths would be shown, hidden or protected one by one: name a smaller "
             "workspace with --workspace, or whole folders in place of patterns",
             LAYOUT_ENTRIES_MAX);
-    if (plan->failed || plan->forbidden.failed || plan->triggers.failed || plan->blocked.failed ||
-        plan->sockets.failed || plan->warnings.failed)
+    if (plan->failed || plan->in_home.failed || plan->forbidden.failed || plan->triggers.failed ||
+        plan->blocked.failed || plan->sockets.failed || plan->warnings.failed)
         return fault_memory(fault);
     return true;
 }
@@ -110,6 +111,7 @@ void plan_free(struct plan *plan)
         free(plan->entries[i].text);
     }
     free(plan->entries);
+    list_free(&plan->in_home);
     list_free(&plan->forbidden);
     list_free(&plan->triggers);
     list_free(&plan->blocked);
