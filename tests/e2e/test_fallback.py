@@ -239,3 +239,48 @@ def test_the_number_of_sockets_that_wait_to_be_used(postern, fallback):
                             "closed ones do not count": "[socket().close() for _ in range(600)]",
                             "over": "kept = [socket() for _ in range(513)]"}) == {
         "under": "ok", "closed ones do not count": "ok", "over": "ENFILE"}
+
+
+@pytest.fixture
+def many_files(postern):
+    postern.run_options += ["--set", "limits.open_files=5000"]
+
+
+def test_the_number_of_servers(postern, fallback, many_files):
+    """The listener that POSTERN_SOCKET names is one of the 4,096."""
+    listen = "kept = [serve(AF_INET, ('127.0.0.1', 0)) for _ in range({})]"
+    assert inside(postern, {"under": listen.format(4095), "over": listen.format(4096)}) == {
+        "under": "ok", "over": "ENOBUFS"}
+
+
+@pytest.mark.parametrize("count, result", [(255, "ok"), (256, "EAGAIN")])
+def test_the_number_of_connects_that_wait(postern, fallback, count, result):
+    """Once a thread is seen in its connect, the broker will take that call before any later one."""
+    cap_landlock(postern, 5)
+    assert inside(postern, {"one more": f"""
+import threading, time
+full, free = socket(AF_UNIX), serve(AF_UNIX, 'free')
+full.bind('full'); full.listen(0); socket(AF_UNIX).connect('full')
+number = str(seccomp.seccomp_syscall_resolve_name(b'connect'))
+for _ in range({count}):
+    (thread := threading.Thread(target=socket(AF_UNIX).connect, args=['full'], daemon=True)).start()
+    while open(f'/proc/self/task/{{thread.native_id}}/syscall').read().split()[0] != number:
+        time.sleep(0.0001)
+sys.kept = full
+talk(free)"""}) == {"one more": result}
+
+
+def test_a_burst_of_connections_to_the_proxy_is_served(postern, fallback, many_files):
+    assert_all_work(inside(postern, {"burst": """
+kept = []
+for _ in range(600):
+    kept.append(socket()); kept[-1].setblocking(False)
+    kept[-1].connect_ex(('127.0.0.1', int(os.environ['http_proxy'].split(':')[2])))
+for each in kept:
+    each.setblocking(True); each.send(b'CONNECT b.test:443 HTTP/1.1\\r\\nHost: b.test\\r\\n\\r\\n')
+    assert each.recv(12) == b'HTTP/1.1 403'"""}))
+
+
+def test_the_number_of_lines_about_blocked_programs(postern, fallback):
+    result = postern.sh("for i in $(seq 101); do /usr/bin/nsenter -V; done")
+    assert (result.returncode, result.stderr.count("allow_commands")) == (126, 100)

@@ -134,6 +134,8 @@ def test_servers_inside_are_reached_inside(postern, isolation, abi):
         "options kept": "s = serve(AF_INET, ('127.0.0.1', 0)); c = socket(); "
                         "c.setsockopt(6, TCP_NODELAY, 1); c.settimeout(20); "
                         "c.connect(s.getsockname()); assert c.getsockopt(6, TCP_NODELAY)",
+        "asked again": "s = serve(AF_INET, ('127.0.0.1', 0)); a = s.getsockname(); "
+                       "assert create_connection(a).connect_ex(a) == errno.EISCONN",
         "lookups": "getaddrinfo('localhost', 80, AF_INET, flags=AI_ADDRCONFIG)",
     }))
 

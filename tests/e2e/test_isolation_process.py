@@ -244,6 +244,25 @@ def test_no_orphan_is_left_to_a_container_that_reaps_none(postern, isolation):
     assert "ChildProcessError" in postern.run("true", wrapper=[PYTHON, "-c", adopt]).stderr
 
 
+def test_a_flood_of_stops_does_not_jam_init(postern):
+    """Init must go on answering while the supervisor, here held still, reads nothing from it."""
+    process = postern.start("run", PYTHON, "-uc", """
+import os, signal, time
+print("up"); input()
+if os.fork() == 0:
+    for number in [signal.SIGSTOP, signal.SIGCONT] * 500:
+        os.kill(os.getppid(), number); time.sleep(0.0002)
+    orphan = os.popen("true & echo $!").read().strip()
+    while os.path.exists(f"/proc/{orphan}"):
+        time.sleep(0.01)
+    print("reaped")
+    os._exit(0)
+input()""", stdin=subprocess.PIPE).wait_output("up\n")
+    process.send_signal(signal.SIGSTOP)
+    os.write(process.stdin.fileno(), b"\n")
+    process.wait_output("reaped")
+
+
 def parent_of(pid):
     return int(Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[1])
 

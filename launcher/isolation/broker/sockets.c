@@ -4,6 +4,7 @@
 #include <netinet/in.h>
 #include <string.h>
 #include <sys/un.h>
+#include <sys/xattr.h>
 
 #include "launcher/isolation/acceptor.h"
 #include "launcher/isolation/broker/connector.h"
@@ -186,6 +187,18 @@ static int route(struct broker *broker, const struct call *call, struct connect_
     return guards_broker_network(&broker->launch->guards) ? route_inet(broker, family, order) : 0;
 }
 
+/* Some programs learn how a connect went by calling it again, and expect EISCONN. Keeps errno. */
+static bool is_tcp(const struct call *call)
+{
+    char link[CALL_LINK_SIZE], protocol[sizeof("TCPv6")] = "";
+    const int error = errno;
+
+    (void)getxattr(call_link(call->thread, call_int(call, 0), link), "system.sockprotoname",
+                   protocol, sizeof(protocol));
+    errno = error;
+    return strncmp(protocol, "TCP", strlen("TCP")) == 0;
+}
+
 int broker_connect(struct broker *broker, const struct call *call)
 {
     struct connect_order order = {
@@ -195,7 +208,7 @@ int broker_connect(struct broker *broker, const struct call *call)
      * Landlock judges a Unix socket by itself here, and refuses every TCP socket that another
      * thread might put in its place. No other kind that could leave the host can be made.
      */
-    if (order.socket < 0 && broker->launch->guards.unix_guard == UNIX_BY_LANDLOCK)
+    if (order.socket < 0 && broker->launch->guards.unix_guard == UNIX_BY_LANDLOCK && !is_tcp(call))
         return CALL_CONTINUE;
     if (order.socket < 0)
         return errno;

@@ -18,6 +18,10 @@
 #include "launcher/isolation/process/family.h"
 #include "policy/config/storage.h"
 
+enum {
+    REAPED_AT_ONCE = 64
+};
+
 struct init {
     struct launch *launch;
     struct command_start start;
@@ -209,26 +213,36 @@ static _Noreturn void report_end(struct init *init, int status, const struct rus
     _exit(channel_send(init->launch->channel.news, &note, NULL, 0) ? STATUS_OK : STATUS_FAILED);
 }
 
+/* The supervisor may be waiting for an answer and reading no news, so a flood of stops is cut. */
+static bool report_stop(const struct init *init)
+{
+    const struct note stopped = {.kind = NOTE_STOPPED};
+    struct pollfd room = {.fd = init->launch->channel.news, .events = POLLOUT};
+
+    return poll(&room, 1, 0) <= 0 || channel_send(room.fd, &stopped, NULL, 0);
+}
+
 /* False when init is told to end. */
 static bool reap(struct init *init)
 {
-    const struct note stopped = {.kind = NOTE_STOPPED};
     struct signalfd_siginfo arrived;
     struct rusage usage;
-    pid_t child;
     int status;
 
     if (read(init->signals, &arrived, sizeof(arrived)) < 0 || arrived.ssi_signo != SIGCHLD)
         return false;
-    while ((child = wait4(-1, &status, WNOHANG | WUNTRACED | __WALL, &usage)) > 0) {
-        if (child != init->command)
-            continue;
-        if (!WIFSTOPPED(status))
+    for (size_t i = 0; i < REAPED_AT_ONCE; i++) {
+        const pid_t child = wait4(-1, &status, WNOHANG | WUNTRACED | __WALL, &usage);
+
+        if (child <= 0)
+            return true;
+        if (child == init->command && !WIFSTOPPED(status))
             report_end(init, status, &usage);
-        if (!channel_send(init->launch->channel.news, &stopped, NULL, 0))
+        if (child == init->command && !report_stop(init))
             return false;
     }
-    return true;
+    /* The rest come after any order that waits. */
+    return kill(getpid(), SIGCHLD) == 0;
 }
 
 static void serve(struct init *init)
