@@ -128,6 +128,15 @@ static bool replace(int root, int own, const char *path, const struct buffer *co
            replace_with(root, own, path, path_name(path));
 }
 
+/* While the new root lies on the old, a ".." in a link would cross into it: realpath has none. */
+static bool read_host_file(const char *path, struct buffer *content)
+{
+    char real[PATH_MAX];
+    struct fault ignored;
+
+    return realpath(path, real) != NULL && storage_read(real, SYSTEM_FILE_MAX, content, &ignored);
+}
+
 /* Every name goes to the stub: none is answered from the host's file, or by mDNS or resolved. */
 static bool replace_resolver(const struct site *site, int root, int own)
 {
@@ -136,13 +145,12 @@ static bool replace_resolver(const struct site *site, int root, int own)
     AUTO_BUFFER struct buffer old = {0};
     AUTO_BUFFER struct buffer services = {0};
     char name[HOST_NAME_MAX + 1] = "";
-    struct fault ignored;
     bool plain = true;
 
     (void)gethostname(name, sizeof(name) - 1);
     buffer_printf(&resolver, "nameserver %s\nsearch .\n", site->request.nameserver);
     buffer_printf(&hosts, "127.0.0.1 localhost %s\n::1 localhost ip6-localhost\n", name);
-    (void)storage_read("/etc/nsswitch.conf", SYSTEM_FILE_MAX, &old, &ignored);
+    (void)read_host_file("/etc/nsswitch.conf", &old);
     for (struct slice rest = buffer_slice(&old); rest.length > 0;) {
         struct slice line;
         (void)slice_cut(&rest, '\n', &line);
@@ -162,10 +170,9 @@ static bool keep_resolver(int root, int own)
 {
     AUTO_BUFFER struct buffer content = {0};
     struct stat status;
-    struct fault ignored;
 
     return lstat("/etc/resolv.conf", &status) != 0 || !S_ISLNK(status.st_mode) ||
-           !storage_read("/etc/resolv.conf", SYSTEM_FILE_MAX, &content, &ignored) ||
+           !read_host_file("/etc/resolv.conf", &content) ||
            replace(root, own, "/etc/resolv.conf", &content);
 }
 

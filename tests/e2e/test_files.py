@@ -283,3 +283,12 @@ def test_sandboxes_share_a_private_home_at_once(postern, isolation, home):
     write(home / ".gitconfig", "[a]\nb = c\n"), write(home / ".nvm/node")
     runs = [postern.start("run", "sh", "-c", "git config a.b && cat ~/.nvm/node") for _ in range(8)]
     assert [(each.wait(), each.err) for each in runs if each.wait() != 0] == []
+
+
+@pytest.mark.parametrize("tier, server", [("open", "127.0.0.9"), ("proxy-only", "127.0.0.1")])
+def test_a_resolv_conf_that_links_into_run_still_serves(postern, tier, server):
+    prepare = """mount -t tmpfs none /run; mount -t tmpfs none /etc
+        echo nameserver 127.0.0.9 >/run/resolv.conf; ln -s ../run/resolv.conf /etc; exec "$@" """
+    result = postern.run("--tier", tier, "cat", "/etc/resolv.conf",
+                         wrapper=["unshare", "-Urm", "sh", "-ec", prepare, "sh"])
+    assert f"nameserver {server}" in result.ok()
