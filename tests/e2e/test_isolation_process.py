@@ -168,7 +168,7 @@ def test_processes_outside_are_out_of_reach(postern, isolation, abi):
         "thread": f"call('tgkill', {pid}, {pid}, 0)",
         "pidfd": f"call('pidfd_send_signal', os.pidfd_open({pid}), 0, 0, 0)",
         "limits": f"resource.prlimit({pid}, resource.RLIMIT_CORE, (0, 0))",
-        "memory": f"open('/proc/{pid}/mem')",
+        "variables": f"open('/proc/{pid}/environ')",
     })
 
 
