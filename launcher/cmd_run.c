@@ -8,6 +8,7 @@
 #include "launcher/supervisor/inquiries.h"
 #include "launcher/supervisor/job.h"
 #include "launcher/supervisor/publish.h"
+#include "launcher/supervisor/secrets.h"
 #include "policy/config/storage.h"
 #include "policy/files/outside.h"
 #include "policy/files/plan.h"
@@ -148,7 +149,10 @@ static bool start_proxy(struct run *run, struct fault *fault)
     const bool is_needed = policy->network.tier == TIER_PROXY_ONLY ||
                            policy->network.publish_count > 0 || policy->telemetry.otlp.is_set;
 
-    return !is_needed || supervisor_start_proxy(&run->supervisor, fault);
+    if (is_needed)
+        return supervisor_start_proxy(&run->supervisor, fault);
+    secrets_erase_variables(policy);
+    return true;
 }
 
 static bool start_sandbox(struct run *run, struct fault *fault)

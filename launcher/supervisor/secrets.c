@@ -127,15 +127,40 @@ static bool fetch(struct event_base *base, const struct policy *policy, const st
     return is_read && (value->length > 0 || fault_set(fault, "it is empty"));
 }
 
-/* unsetenv alone would leave the bytes where /proc and a core dump find them. */
-static void erase_variable(const char *name)
+static char *value_of(char *variable)
 {
-    char *text = getenv(name);
+    char *equals = strchr(variable, '=');
 
-    if (text != NULL) {
-        explicit_bzero(text, strlen(text));
-        (void)unsetenv(name);
+    return equals != NULL ? equals + 1 : NULL;
+}
+
+/* unsetenv alone would leave the bytes where /proc and a core dump find them. */
+static void erase_variable(const struct secret *secret)
+{
+    char *real = getenv(secret->name);
+    char **kept = environ;
+
+    if (real == NULL)
+        return;
+
+    /* One token is often exported under two names. */
+    const bool has_twins = secret->source == SECRET_FROM_ENV && real[0] != '\0';
+    for (char **each = environ; *each != NULL; each++) {
+        char *value = value_of(*each);
+        if (has_twins && value != NULL && value != real && strcmp(value, real) == 0)
+            explicit_bzero(value, strlen(value));
+        else
+            *kept++ = *each;
     }
+    *kept = NULL;
+    explicit_bzero(real, strlen(real));
+    (void)unsetenv(secret->name);
+}
+
+void secrets_erase_variables(const struct policy *policy)
+{
+    for (size_t i = 0; i < policy->secret_count; i++)
+        erase_variable(&policy->secrets[i]);
 }
 
 bool secrets_fetch(struct event_base *base, const struct policy *policy, struct secrets *secrets,
@@ -156,8 +181,7 @@ bool secrets_fetch(struct event_base *base, const struct policy *policy, struct 
         if (!fetch(base, policy, secret, &secrets->values[i], fault))
             return fault_set(fault, "cannot get the secret %s: %s", secret->name, fault->text);
     }
-    for (size_t i = 0; i < secrets->count; i++)
-        erase_variable(policy->secrets[i].name);
+    secrets_erase_variables(policy);
     return true;
 }
 

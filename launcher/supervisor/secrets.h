@@ -14,7 +14,10 @@ struct secrets {
     size_t count;
 };
 
-/* Also takes each secret's variable out of this process's environment. Wipe them in any case. */
+/* Takes out of this process's environment each secret's variable, and any with the same value. */
+void secrets_erase_variables(const struct policy *policy);
+
+/* Also erases their variables. Wipe them in any case. */
 bool secrets_fetch(struct event_base *base, const struct policy *policy, struct secrets *secrets,
                    struct fault *fault);
 

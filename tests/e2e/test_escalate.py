@@ -1,5 +1,7 @@
 """postern escalate: one command outside the sandbox, approved by a person or a pregrant alone."""
 import shlex
+import subprocess
+import uuid
 
 import pytest
 
@@ -29,7 +31,7 @@ def test_a_person_approves_at_the_prompt(tmux, postern, log, proof, workspace, i
                      f"postern escalate --reason 'to prove it' -- touch {proof}; echo status-$?")
     screen = terminal.wait("Type your answer")
     for line in ("program    /usr/bin/touch", f"folder     {workspace}",
-                 f"command    touch {proof}", '"to prove it"'):
+                 f"command    touch {proof}", '"to prove it"', "whatever the sandbox sends"):
         assert line in screen
     assert not proof.exists()
     terminal.type(terminal.match(r"^  (o\d{4})   yes")[1])
@@ -216,3 +218,13 @@ def test_a_pregrant_that_is_taken_away_ends_in_running_sandboxes(postern, tier):
     process.wait_output("granted")
     pregrant(postern, "false")
     process.wait_output(WAITING)
+
+
+@pytest.mark.parametrize("tier", ["none", "proxy-only", "open"])
+def test_it_gets_no_secret_in_any_tier(postern, tier):
+    pregrant(postern, "env")
+    out = postern.sh("env; postern escalate env", "--tier", tier, "--secret", "TOKEN=a.test",
+                     "--set", "environment.pass=ALIAS",
+                     env={"TOKEN": "the-real-value", "ALIAS": "the-real-value", "MINE": "1"}).ok()
+    assert "MINE=1" in out
+    assert "the-real-value" not in out
