@@ -31,6 +31,9 @@ bool plea_parse(struct plea *plea, struct slice bytes, struct fault *fault)
     if (plea->words.at[0][0] != '/' && strchr(plea->words.at[0], '/') != NULL)
         return fault_set(fault, "a relative path names a program that the sandbox could have "
                                 "written; give a bare name or an absolute path");
+    /* A folder that ".." leaves could become a link between the check and the answer. */
+    if (strstr(plea->words.at[0], "/../") != NULL)
+        return fault_set(fault, "give the program's path without \"..\"");
     return true;
 }
 

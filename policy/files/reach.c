@@ -151,11 +151,21 @@ static bool user_can_replace(const char *real)
     return false;
 }
 
+/* The kernel takes these to a process's own files and mounts, whatever their text says. */
+static bool has_process_link(const struct route *route)
+{
+    for (size_t i = 0; i < route->links.count; i++) {
+        if (path_within(route->links.at[i], "/proc"))
+            return true;
+    }
+    return false;
+}
+
 bool reach_could_write(const struct reach *reach, const char *path)
 {
     AUTO_ROUTE struct route route = {0};
 
-    if (path[0] != '/' || !path_resolve("/", path, &route))
+    if (path[0] != '/' || !path_resolve("/", path, &route) || has_process_link(&route))
         return true;
     if (reach_holds(reach, route.real) || reach_doubtful_link(reach, &route) != NULL)
         return true;

@@ -220,6 +220,25 @@ def test_a_pregrant_that_is_taken_away_ends_in_running_sandboxes(postern, tier):
     process.wait_output(WAITING)
 
 
+def test_a_path_that_the_sandbox_could_redirect_is_never_run(postern, workspace, log):
+    (workspace / "swap").mkdir()
+    program = f"{workspace}/swap{'/..' * len(workspace.parts)}/usr/bin/true"
+    pregrant(postern, program)
+    assert postern.run("--", "postern", "escalate", program).returncode == 126
+    assert "pregranted" not in outcomes(log)
+
+
+def test_a_program_behind_a_link_in_proc_is_never_run(postern, workspace, proof):
+    write(workspace / "tool", f"#!/bin/sh\ntouch {proof}", 0o755)
+    sleep = f"sleep 60.{uuid.uuid4().int % 10**12}"
+    write(workspace / "start", f"cp tool /tmp/tool; {sleep} & read name; postern escalate $name")
+    process = postern.start("run", *BRIEFLY, "--", "sh", "start", stdin=subprocess.PIPE)
+    process.stdin.write(b"/proc/%d/root/tmp/tool\n" % wait_for(lambda: running(sleep))[0])
+    process.stdin.close()
+    assert process.wait() == 126
+    assert "a sandbox can write or replace it" in process.err
+
+
 @pytest.mark.parametrize("tier", ["none", "proxy-only", "open"])
 def test_it_gets_no_secret_in_any_tier(postern, tier):
     pregrant(postern, "env")
