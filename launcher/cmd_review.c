@@ -66,6 +66,12 @@ static void answer_question(struct review *review, int folder, const char *run,
         review->asked++;
         return;
     }
+    /* A long command scrolls its own beginning away, and its end could pose as a short one. */
+    if (question->is_escalation) {
+        buffer_printf(&menu, "Approve all %zu characters above, from \"Run %s asks\" on?\n",
+                      strlen(question->text), run);
+        question_add_line(&menu, "program", question->subject);
+    }
     for (unsigned i = 1; i <= CHOICE_COUNT; i++) {
         const enum choice each = i % CHOICE_COUNT; /* the refusal last */
         if (question->offered[each]) {
@@ -78,8 +84,7 @@ static void answer_question(struct review *review, int folder, const char *run,
     if (!counter_answer(folder, run, question->id, choice))
         printf("Too late: that request is no longer waiting, and your answer was not used.\n");
     else
-        printf("%s: %s%s.\n", question->subject, choice == CHOICE_NO ? "" : "yes, ",
-               choice_label(choice));
+        printf("Answered: %s%s.\n", choice == CHOICE_NO ? "" : "yes, ", choice_label(choice));
 }
 
 static bool review_waiting(struct review *review, struct fault *fault)

@@ -70,9 +70,10 @@ const struct item *plea_pregrant(const struct plea *plea, const struct policy *p
 
 /*
  * Shows a word so that it has one reading. Runs of spaces are spelt out, since they could push text
- * onto what looks like a line of its own.
+ * onto what looks like a line of its own. Beyond ASCII there are more blanks, twins of the
+ * quotation mark and letters that reorder a line, so only prose may have it.
  */
-static void add_word(struct buffer *lines, const char *word)
+static void add_word(struct buffer *lines, const char *word, bool is_prose)
 {
     AUTO_BUFFER struct buffer quoted = {0};
 
@@ -86,8 +87,9 @@ static void add_word(struct buffer *lines, const char *word)
     for (const char *each = word; *each != '\0'; each++) {
         if (*each == '\\' || *each == '"')
             buffer_add_byte(&quoted, '\\');
-        if (*each == ' ' && each > word && each[-1] == ' ')
-            buffer_add_text(&quoted, "\\x20");
+        if ((*each == ' ' && each > word && each[-1] == ' ') ||
+            (!is_prose && (uint8_t)*each >= 0x80))
+            buffer_printf(&quoted, "\\x%02x", (uint8_t)*each);
         else
             buffer_add_byte(&quoted, *each);
     }
@@ -108,14 +110,15 @@ bool plea_question(const struct plea *plea, const char *program, const char *fol
     buffer_add_text(&lines, "Run this command OUTSIDE the sandbox, with all of your rights?\n\n");
     question_add_line(&lines, "program", program);
     question_add_line(&lines, "folder", folder);
+    question_add_line(&lines, "input", "whatever the sandbox sends");
     buffer_add_text(&lines, "  command   ");
     for (size_t i = 0; i < plea->words.count; i++) {
         buffer_add_byte(&lines, ' ');
-        add_word(&lines, plea->words.at[i]);
+        add_word(&lines, plea->words.at[i], false);
     }
     if (plea->reason[0] != '\0') {
         buffer_add_text(&lines, "\n\nThe sandbox gives this reason: ");
-        add_word(&lines, plea->reason);
+        add_word(&lines, plea->reason, true);
     }
     buffer_add_byte(&lines, '\n');
     return question_set_text(question, &lines);

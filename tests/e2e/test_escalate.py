@@ -247,3 +247,11 @@ def test_it_gets_no_secret_in_any_tier(postern, tier):
                      env={"TOKEN": "the-real-value", "ALIAS": "the-real-value", "MINE": "1"}).ok()
     assert "MINE=1" in out
     assert "the-real-value" not in out
+
+
+def test_review_names_the_program_below_a_command_that_fills_the_screen(tmux, postern):
+    postern.start("run", "--", "postern", "escalate", "echo", "x" * 4000).wait_output(WAITING)
+    terminal = tmux(columns=80, rows=24)
+    terminal.postern("review")
+    terminal.wait("[n] no")
+    assert "/usr/bin/echo" in terminal.tmux("capture-pane", "-p")

@@ -94,6 +94,18 @@ TEST(each_word_is_shown_with_one_reading)
     list_free(&plea.words);
 }
 
+TEST(only_the_reason_is_shown_beyond_ascii)
+{
+    struct plea plea = plea_of("echo \xe2\x80\x9d");
+    struct question question;
+
+    (void)slice_copy(slice_of("caf\xc3\xa9"), plea.reason, sizeof(plea.reason));
+    assert_true(plea_question(&plea, "/bin/echo", "/", &question));
+    assert_non_null(strstr(question.text, "echo \"\\xe2\\x80\\x9d\"\n"));
+    assert_non_null(strstr(question.text, "\"caf\xc3\xa9\"\n"));
+    list_free(&plea.words);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -101,6 +113,7 @@ int main(void)
         cmocka_unit_test(only_the_users_and_the_systems_files_pregrant),
         cmocka_unit_test(words_and_reason_are_bounded),
         cmocka_unit_test(each_word_is_shown_with_one_reading),
+        cmocka_unit_test(only_the_reason_is_shown_beyond_ascii),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -24,6 +24,7 @@ TEST(visible_text_holds_nothing_a_terminal_obeys)
         {"\x1b[2J\r\n", "\\x1b[2J\\x0d\\x0a"},
         {"\xc2\x9b", "\\xc2\\x9b"},
         {"\xe2\x80\x8f", "\\xe2\\x80\\x8f"},
+        {"\xe3\x80\x80\xe2\xa0\x80", "\\xe3\\x80\\x80\\xe2\\xa0\\x80"},
         {"\xc1\x81", "\\xc1\\x81"},
         {"\xe2\x82", "\\xe2\\x82"},
     };
