@@ -1,5 +1,6 @@
 #include "launcher/approval/queue.h"
 
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -28,7 +29,7 @@ struct queue {
     struct queue_setup setup;
     struct entry *first; /* in the order asked, which is that of their ids */
     uint32_t last_id;
-    struct event *turn;
+    struct event *turn, *resize;
     int64_t quiet_until;
     struct prompt *prompt;
     uint32_t prompted_id;
@@ -44,6 +45,7 @@ static void schedule(struct queue *queue, uint64_t ms)
 
 static void close_prompt(struct queue *queue)
 {
+    loop_drop(&queue->resize);
     prompt_close(queue->prompt);
     queue->prompt = NULL;
     queue->prompted_id = 0;
@@ -104,6 +106,14 @@ static void announce(struct queue *queue, struct entry *entry)
     entry->is_announced = true;
 }
 
+/* The question may no longer fit, so it is asked afresh. */
+static void on_resize(evutil_socket_t signal, short what, void *context)
+{
+    (void)signal;
+    (void)what;
+    queue_hide(context);
+}
+
 static void on_turn(evutil_socket_t fd, short what, void *context)
 {
     struct queue *queue = context;
@@ -120,8 +130,10 @@ static void on_turn(evutil_socket_t fd, short what, void *context)
         else
             announce(queue, each);
     }
-    if (queue->prompt == NULL)
-        schedule(queue, RETRY_MS);
+    if (queue->prompt != NULL && queue->resize == NULL)
+        queue->resize = loop_watch(queue->setup.base, SIGWINCH, EV_SIGNAL, on_resize, queue);
+    if (queue->resize == NULL)
+        queue_hide(queue);
 }
 
 static void on_review(void *context, int connection, struct slice bytes)

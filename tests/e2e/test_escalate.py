@@ -255,3 +255,13 @@ def test_review_names_the_program_below_a_command_that_fills_the_screen(tmux, po
     terminal.postern("review")
     terminal.wait("[n] no")
     assert "/usr/bin/echo" in terminal.tmux("capture-pane", "-p")
+
+
+def test_a_prompt_that_no_longer_fits_is_taken_down(tmux, postern):
+    terminal = tmux()
+    terminal.postern("run", "--", "postern", "escalate", "true")
+    terminal.wait("Type your answer")
+    terminal.resize(120, 6)
+    assert "Type your answer" not in terminal.wait(WAITING)
+    terminal.resize(120, 40)
+    terminal.wait("command    true")
