@@ -1,9 +1,11 @@
 #include "launcher/supervisor/inquiries.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "launcher/approval/escalation.h"
@@ -17,11 +19,19 @@
 
 _Static_assert((size_t)SERVER_REQUEST_MAX == (size_t)INSIDE_MESSAGE_MAX, "one limit on both sides");
 
+/* A copy's memory is charged to the supervisor for as long as the sandbox holds it. */
+enum {
+    LARGE_COPY_BYTES = 65536,
+    LARGE_COPIES_MAX = 16
+};
+
 struct inquiries {
     struct supervisor *supervisor;
     const struct plan *plan;
     struct server *server;
     struct escalations *escalations;
+    int large_copies[LARGE_COPIES_MAX];
+    size_t large_count; /* of all that were made; the latest are kept */
 };
 
 /* What a request is answered with: text, and perhaps a file. */
@@ -82,9 +92,26 @@ static enum status answer_request(const struct inquiries *inquiries, char kind, 
     }
 }
 
+/* Takes `*file` if it is large, and empties the oldest such copy under whoever still holds it. */
+static void keep_copy(struct inquiries *inquiries, int *file)
+{
+    int *slot = &inquiries->large_copies[inquiries->large_count % LARGE_COPIES_MAX];
+    struct stat status;
+
+    if (*file < 0 || (fstat(*file, &status) == 0 && status.st_size <= LARGE_COPY_BYTES))
+        return;
+    if (inquiries->large_count++ >= LARGE_COPIES_MAX) {
+        if (ftruncate(*slot, 0) != 0)
+            console_say(inquiries->supervisor->console, "cannot free a copy of the log: %s",
+                        strerror(errno));
+        storage_close(slot);
+    }
+    *slot = storage_take(file);
+}
+
 static void on_request(void *context, int connection, struct slice request)
 {
-    const struct inquiries *inquiries = context;
+    struct inquiries *inquiries = context;
     struct answer answer = {.file = -1};
 
     if (request.at[0] == INSIDE_ESCALATE) {
@@ -95,11 +122,15 @@ static void on_request(void *context, int connection, struct slice request)
 
     const enum status status =
         answer_request(inquiries, request.at[0], slice_skip(request, 1), &answer);
+    const int file = answer.file;
+
+    /* Before it is sent, since the sandbox can change its size. */
+    keep_copy(inquiries, &answer.file);
     if (!answer.text.failed) {
         answer.text.at[0] = (char)status;
         buffer_truncate(&answer.text, INSIDE_MESSAGE_MAX);
         /* A caller that has gone, or does not read, loses its answer and nothing else. */
-        (void)message_send(connection, buffer_slice(&answer.text), &answer.file, answer.file >= 0);
+        (void)message_send(connection, buffer_slice(&answer.text), &file, file >= 0);
     }
     buffer_free(&answer.text);
     storage_close(&answer.file);
@@ -133,5 +164,7 @@ void inquiries_free(struct inquiries *inquiries)
         return;
     server_free(inquiries->server);
     escalations_free(inquiries->escalations);
+    for (size_t i = 0; i < inquiries->large_count && i < LARGE_COPIES_MAX; i++)
+        storage_close(&inquiries->large_copies[i]);
     free(inquiries);
 }

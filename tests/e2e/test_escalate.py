@@ -265,3 +265,22 @@ def test_a_prompt_that_no_longer_fits_is_taken_down(tmux, postern):
     assert "Type your answer" not in terminal.wait(WAITING)
     terminal.resize(120, 40)
     terminal.wait("command    true")
+
+
+def test_copies_of_the_log_that_are_held_inside_do_not_pile_up(postern):
+    out = postern.python("""
+import os, socket
+port = int(os.environ["https_proxy"].rsplit(":", 1)[1].strip("/"))
+for number in range(150):
+    with socket.create_connection(("127.0.0.1", port)) as proxy:
+        proxy.sendall(b"CONNECT %sh%d.test:443 HTTP/1.1\\r\\n\\r\\n" % (b"long." * 45, number))
+        proxy.recv(1)
+copies = []
+for _ in range(17):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as channel:
+        channel.connect(os.environ["POSTERN_SOCKET"])
+        channel.send(b"L")
+        copies += socket.recv_fds(channel, 1, 1)[1]
+    print(sum(os.fstat(each).st_size > 0 for each in copies))
+""", "--quiet").ok()
+    assert out.split()[-3:] == ["15", "16", "16"]
