@@ -379,6 +379,12 @@ void proxy_export(struct proxy *proxy, const struct record *record)
         tell(proxy, CONTROL_EXPORT, 0, buffer_slice(&line));
 }
 
+void proxy_pause(const struct proxy *proxy, bool paused)
+{
+    if (proxy != NULL && proxy->pid != 0)
+        (void)kill(proxy->pid, paused ? SIGSTOP : SIGCONT);
+}
+
 void proxy_drain(struct proxy *proxy)
 {
     proxy->is_draining = true;

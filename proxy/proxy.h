@@ -85,6 +85,9 @@ void proxy_answer(struct proxy *proxy, uint32_t id, bool allow, const char *why_
 /* Sends a record of the supervisor's own to telemetry. */
 void proxy_export(struct proxy *proxy, const struct record *record);
 
+/* Freezes the process, or lets it go on. Call nothing else in between. Accepts NULL. */
+void proxy_pause(const struct proxy *proxy, bool paused);
+
 /* Closes the listeners, and ends once the open connections have, or after a bounded time. */
 void proxy_drain(struct proxy *proxy);
 

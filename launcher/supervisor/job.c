@@ -155,10 +155,13 @@ void job_follow_stop(struct job *job)
     job->was_asked_to_stop = false;
     queue_hide(job->supervisor->queue);
     terminal_suspend(terminal);
+    /* Processes inside may run on, and a stopped postern neither logs nor follows new rules. */
+    proxy_pause(job->supervisor->proxy, true);
     if (job->time_limit != NULL)
         stop_until_deadline(job, whom);
     else
         stop(whom);
+    proxy_pause(job->supervisor->proxy, false);
     terminal_resume(terminal);
     sandbox_signal(job->sandbox, SIGCONT, true);
 }

@@ -3,7 +3,7 @@ import shlex
 
 import pytest
 
-from rig import write
+from rig import wait_for, write
 
 INNER = "inner$ "
 
@@ -162,3 +162,18 @@ def test_all_output_is_shown_before_postern_ends(tmux, postern, isolation):
     terminal = tmux()
     terminal.type(f"{line(postern, '--', 'seq', '30000')}; echo end-$?")
     terminal.match(r"^29999\n30000\nend-0")
+
+
+def test_a_command_that_stops_postern_stops_its_network_too(tmux, postern, host, workspace, log):
+    """A stopped postern can neither log nor follow new rules."""
+    terminal = tmux()
+    terminal.postern("run", "--allow", "a.test", "--", "sh", "-c",
+                     "(until [ -e go ]; do sleep 0.02; done; curl -sm 0.5 http://a.test/; "
+                     "echo $? >new; mv new status) & kill -STOP $$; curl -s https://a.test/")
+    terminal.wait("Stopped")
+    write("go")
+    wait_for((workspace / "status").exists)
+    assert (workspace / "status").read_text() == "28\n"
+    host.assert_saw_nothing()
+    terminal.type("fg")
+    terminal.wait("hello from a.test")
