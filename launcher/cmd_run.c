@@ -217,7 +217,7 @@ static bool launch(struct run *run, const struct arguments *arguments, struct fa
         return false;
     allow_more_descriptors();
     return publish_start(run->publish, run->sandbox, fault) &&
-           terminal_attach(supervisor->terminal, sandbox_terminal_master(run->sandbox), fault) &&
+           terminal_attach(supervisor->terminal, sandbox_take_terminal(run->sandbox), fault) &&
            job_start(run->job, run->sandbox, fault) &&
            supervisor_follow_policy(supervisor, fault) && release_streams(run, fault);
 }

@@ -276,9 +276,9 @@ const struct launch *sandbox_launch(const struct sandbox *sandbox)
     return &sandbox->launch;
 }
 
-int sandbox_terminal_master(const struct sandbox *sandbox)
+int sandbox_take_terminal(struct sandbox *sandbox)
 {
-    return sandbox->launch.handover.fds[ROLE_TERMINAL];
+    return storage_take(&sandbox->launch.handover.fds[ROLE_TERMINAL]);
 }
 
 void sandbox_signal(struct sandbox *sandbox, int signal, bool whole_group)

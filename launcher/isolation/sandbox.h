@@ -54,8 +54,8 @@ struct sandbox;
 struct sandbox *sandbox_start(struct event_base *base, const struct sandbox_request *request,
                               struct fault *fault);
 
-/* The master side of the terminal that was asked for, or -1. It stays the sandbox's. */
-int sandbox_terminal_master(const struct sandbox *sandbox);
+/* The master side of the terminal that was asked for, or -1. The caller closes it. */
+int sandbox_take_terminal(struct sandbox *sandbox);
 
 /* Signals the command, or with `whole_group` its process group. */
 void sandbox_signal(struct sandbox *sandbox, int signal, bool whole_group);

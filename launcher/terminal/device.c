@@ -70,6 +70,23 @@ void device_restore(struct device *device)
     device->is_raw = false;
 }
 
+static bool reports(const struct device *device, short condition)
+{
+    struct pollfd state = {.fd = device->fd, .events = POLLOUT};
+
+    return poll(&state, 1, 0) == 1 && (state.revents & condition) != 0;
+}
+
+bool device_has_hung_up(const struct device *device)
+{
+    return reports(device, POLLHUP);
+}
+
+bool device_has_room(const struct device *device)
+{
+    return reports(device, POLLOUT);
+}
+
 bool device_write(const struct device *device, struct slice bytes)
 {
     struct pollfd room = {.fd = device->fd, .events = POLLOUT};

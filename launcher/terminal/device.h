@@ -25,6 +25,11 @@ bool device_make_raw(struct device *device);
 /* Undoes device_make_raw, and drops unread input so that none of it reaches the next reader. */
 void device_restore(struct device *device);
 
+bool device_has_hung_up(const struct device *device);
+
+/* False while its output is stopped, as by Ctrl-S. */
+bool device_has_room(const struct device *device);
+
 bool device_write(const struct device *device, struct slice bytes);
 
 void device_close(struct device *device);

@@ -8,6 +8,7 @@
 #include "launcher/terminal/device.h"
 #include "launcher/terminal/pump.h"
 #include "launcher/terminal/screen.h"
+#include "policy/config/storage.h"
 
 enum {
     /* No signal says that a running job was brought to the foreground, so it is looked for. */
@@ -29,7 +30,7 @@ struct terminal {
     struct sandbox_terminal wanted;
     bool is_shared;
     bool is_interactive;
-    int master; /* borrowed; -1 while nothing is relayed */
+    int master; /* -1 while nothing is relayed */
     struct pump *input, *output;
     struct event *tick;
     struct screen screen;
@@ -73,8 +74,9 @@ static void on_input_end(void *context, bool sink_failed)
     const cc_t end_of_file = terminal->wanted.modes.c_cc[VEOF];
 
     /* On a live terminal that is not raw, an empty read is Ctrl-D. */
-    if (!sink_failed && device_is_free(&terminal->device) &&
-        write(terminal->master, &end_of_file, 1) == 1)
+    if (device_has_hung_up(&terminal->device) ||
+        (!sink_failed && device_is_free(&terminal->device) &&
+         write(terminal->master, &end_of_file, 1) == 1))
         tick_after(terminal, 0);
 }
 
@@ -87,10 +89,9 @@ static void on_output_end(void *context, bool sink_failed)
 {
     struct terminal *terminal = context;
 
-    /* Output goes on being read and dropped, or the command would block before it saw SIGHUP. */
     if (sink_failed) {
         terminal->has_hung_up = true;
-        pump_start(terminal->output);
+        tick_after(terminal, 0);
     }
 }
 
@@ -109,10 +110,16 @@ static void relay(struct terminal *terminal)
 
 static void on_tick(evutil_socket_t fd, short what, void *context)
 {
+    struct terminal *terminal = context;
+
     (void)fd;
     (void)what;
-    terminal_resize(context);
-    relay(context);
+    /* Closing the master hangs up the sandbox's terminal too, or a read there would never end. */
+    terminal->has_hung_up |= device_has_hung_up(&terminal->device);
+    if (terminal->has_hung_up)
+        terminal_detach(terminal);
+    terminal_resize(terminal);
+    relay(terminal);
 }
 
 struct terminal *terminal_new(struct event_base *base)
@@ -175,6 +182,8 @@ bool terminal_prepare(struct terminal *terminal, const struct sandbox_terminal *
 
 bool terminal_attach(struct terminal *terminal, int master, struct fault *fault)
 {
+    AUTO_CLOSE int owned = master;
+
     if (master < 0)
         return true;
     if (evutil_make_socket_nonblocking(master) != 0)
@@ -186,7 +195,7 @@ bool terminal_attach(struct terminal *terminal, int master, struct fault *fault)
                                 (struct pump_hooks){terminal, NULL, on_output, on_output_end});
     if (terminal->tick == NULL || terminal->input == NULL || terminal->output == NULL)
         return fault_memory(fault);
-    terminal->master = master;
+    terminal->master = storage_take(&owned);
     relay(terminal);
     return true;
 }
@@ -230,7 +239,7 @@ void terminal_detach(struct terminal *terminal)
     pump_free(terminal->output);
     loop_drop(&terminal->tick);
     terminal->input = terminal->output = NULL;
-    terminal->master = -1;
+    storage_close(&terminal->master);
 }
 
 /* The kernel signals the sandbox's foreground job when the size really changes. */
@@ -262,6 +271,8 @@ enum terminal_room terminal_insert(struct terminal *terminal, struct slice line)
     if (is_relayed && (!pump_flush(terminal->output) || terminal->screen.state != SCREEN_TEXT ||
                        screen_is_alternate(&terminal->screen) || command_reads_keys(terminal)))
         return TERMINAL_BUSY;
+    if (!device_has_room(&terminal->device))
+        return is_relayed ? TERMINAL_BUSY : TERMINAL_NOT_SHARED;
 
     const char *newline = terminal->device.is_raw ? "\r\n" : "\n";
     buffer_printf(&text, "%s%.*s%s", terminal->screen.within_line ? newline : "", SLICE_ARGS(line),

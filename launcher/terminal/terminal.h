@@ -15,7 +15,7 @@ struct terminal *terminal_new(struct event_base *base);
 bool terminal_prepare(struct terminal *terminal, const struct sandbox_terminal **wanted,
                       struct fault *fault);
 
-/* Begins to relay to and from the sandbox's terminal. */
+/* Begins to relay to and from the sandbox's terminal. Takes `master`, whatever the result. */
 bool terminal_attach(struct terminal *terminal, int master, struct fault *fault);
 
 /* Shows the last of the output and gives the terminal back for good. */

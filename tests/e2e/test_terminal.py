@@ -164,6 +164,16 @@ def test_all_output_is_shown_before_postern_ends(tmux, postern, isolation):
     terminal.match(r"^29999\n30000\nend-0")
 
 
+def test_a_command_that_outlives_a_hang_up_finds_its_terminal_gone(tmux, postern, workspace,
+                                                                   isolation):
+    terminal = tmux()
+    terminal.postern("run", "--", "sh", "-c",
+                     "trap '' HUP; echo started-$((1+1)); read x; echo $? >status")
+    terminal.wait("started-2")
+    terminal.tmux("kill-server")
+    wait_for((workspace / "status").exists, "the read to end")
+
+
 def test_a_command_that_stops_postern_stops_its_network_too(tmux, postern, host, workspace, log):
     """A stopped postern can neither log nor follow new rules."""
     terminal = tmux()
@@ -177,3 +187,18 @@ def test_a_command_that_stops_postern_stops_its_network_too(tmux, postern, host,
     host.assert_saw_nothing()
     terminal.type("fg")
     terminal.wait("hello from a.test")
+
+
+def test_ctrl_s_holds_back_a_refusal_and_nothing_else(tmux, postern, host, workspace):
+    terminal = tmux(columns=200)
+    terminal.type(line(postern, "--", "sh", "-c",
+                       "echo started-$((1+1)); until [ -e go ]; do sleep 0.02; done; "
+                       "curl -sm 4 https://other.test/; echo $? >new; mv new status; read x")
+                  + " | cat")
+    terminal.wait("started-2")
+    terminal.keys("C-s")
+    write("go")
+    wait_for((workspace / "status").exists)
+    assert (workspace / "status").read_text() == "56\n"
+    terminal.keys("C-q")
+    terminal.wait("postern: refused other.test")
