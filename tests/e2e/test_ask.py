@@ -186,3 +186,31 @@ def test_learning_lets_unlisted_hosts_through_but_not_denied_ones(postern, host,
     assert log.records(event="learned", host="new.test")
     assert log.records(event="refused", host="bad.test", reason="denied")
     assert log.records(event="refused", host="private.test", reason="address")
+
+
+def ask_about(proxy, count):
+    connections = [proxy.connect() for _ in range(count)]
+    for number, each in enumerate(connections):
+        each.sendall(b"CONNECT h%d.test:443 HTTP/1.1\r\n\r\n" % number)
+    return connections
+
+
+def test_sixty_four_questions_may_wait(postern, log):
+    ask_about(postern.proxy("--ask"), 65)
+    log.wait(event="refused")
+    assert postern("review", input="s\n" * 65).ok().count("Allow a connection") == 64
+    assert len(log.records(event="refused")) == 1
+
+
+def test_eight_hooks_run_at_once(postern, host, home):
+    write(home / "bin/hook", "#!/bin/sh\necho $1 >>~/asked\n"
+                             "until [ -e ~/go ]; do sleep 0.1; done; exit 1", 0o755)
+    postern.config("[approval]\nhook = ~/bin/hook\n")
+    asked = write(home / "asked")
+    proxy = postern.proxy("--ask")
+    connections = ask_about(proxy, 9)
+    wait_for(lambda: len(asked.read_text().split()) >= 8)
+    assert len(proxy.process.children()) == 1 + 8
+    write(home / "go")
+    assert [each.recv(12) for each in connections] == [b"HTTP/1.1 403"] * 9
+    assert len(asked.read_text().split()) == 9
