@@ -321,7 +321,8 @@ void sandbox_free(struct sandbox *sandbox)
 
     if (!sandbox->ended)
         sandbox_kill(sandbox);
-    if (!sandbox->ended)
+    /* The fallback's keeper removes files that site_free would otherwise race it for. */
+    if (!sandbox->ended || launch->guards.shares_host)
         reap(sandbox);
     if (sandbox->news != NULL)
         event_free(sandbox->news);
@@ -337,7 +338,7 @@ void sandbox_free(struct sandbox *sandbox)
      * Once init has reported the end it is alone and on its way out, and the kernel's teardown of
      * its namespaces is not worth waiting for. But a cgroup must be empty to be removed.
      */
-    if (launch->guards.shares_host || launch->limits.cgroup != NULL || !family_orphans_are_reaped())
+    if (launch->limits.cgroup != NULL || !family_orphans_are_reaped())
         reap(sandbox);
     else if (sandbox->child > 0)
         (void)waitpid(sandbox->child, NULL, WNOHANG);

@@ -71,7 +71,7 @@ static bool prepare(struct launch *launch, struct fault *fault)
 }
 
 /* It holds the news open, so that their end tells the supervisor that every process is gone. */
-static _Noreturn void keep(const struct launch *launch, pid_t init, pid_t supervisor)
+static _Noreturn void keep(const struct launch *launch, pid_t init)
 {
     sigset_t watched;
 
@@ -84,14 +84,14 @@ static _Noreturn void keep(const struct launch *launch, pid_t init, pid_t superv
     while (waitpid(init, NULL, WNOHANG) == 0 && sigwaitinfo(&watched, NULL) != FAMILY_END_SIGNAL)
         continue;
     family_end_all(true);
-    if (getppid() != supervisor)
-        site_discard(launch->site);
+    /* A supervisor that was just killed may still look alive, so this is never left to it. */
+    site_discard(launch->site);
     _exit(STATUS_OK);
 }
 
 static pid_t spawn(struct launch *launch, struct fault *fault)
 {
-    const pid_t supervisor = getpid(), keeper = fork();
+    const pid_t keeper = fork();
     pid_t init = -1;
 
     if (keeper < 0)
@@ -102,7 +102,7 @@ static pid_t spawn(struct launch *launch, struct fault *fault)
         prctl(PR_SET_PDEATHSIG, FAMILY_END_SIGNAL) == 0)
         init = fork();
     if (init > 0)
-        keep(launch, init, supervisor);
+        keep(launch, init);
     if (init == 0 && prctl(PR_SET_CHILD_SUBREAPER, 1) == 0)
         return 0;
     fault_format(fault, errno, "cannot start the sandbox's init process");
