@@ -4,11 +4,10 @@ import os
 import shutil
 import time
 from functools import partial
-from pathlib import Path
 
 import relays
 from relays import NAME, PORT, Relay, load
-from rig import HOME, POSTERN, SCRATCH, WORKSPACE, write
+from rig import HOME, POSTERN, SCRATCH, SOURCE, WORKSPACE, write
 from rig.processes import Process, run
 
 BWRAP = "bwrap --unshare-all --ro-bind / / --dev /dev --proc /proc".split()
@@ -83,7 +82,7 @@ def bulk(bench):
 
 def inside(bench):
     """8 tunnels, download, from inside the sandbox"""
-    script = shutil.copy(Path(__file__).with_name("inside.py"), WORKSPACE)
+    script = shutil.copy(SOURCE / "tests/bench/inside.py", WORKSPACE)
     download = load("bulk", 8, bench.seconds)
     sandbox = [POSTERN, "run", "--allow", f"{NAME}:{PORT}"]
     commands = {

@@ -10,7 +10,7 @@ import pytest
 sys.dont_write_bytecode = True
 pytest.register_assert_rewrite("rig")
 
-from rig import machine, servers, services  # noqa: E402
+from rig import linux, machine, servers, services  # noqa: E402
 from rig.host import enter_network  # noqa: E402
 from rig.postern import Postern  # noqa: E402
 from rig.processes import listeners, wait_for  # noqa: E402
@@ -24,7 +24,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     if hasattr(config, "workerinput"):
         return
-    binary = Path(os.environ.get("POSTERN", machine.SOURCE / "build/test/postern")).resolve()
+    binary = Path(os.environ.get("POSTERN", machine.CHECKOUT / "build/test/postern")).resolve()
     if not binary.is_file():
         raise pytest.UsageError(f"{binary} does not exist: set POSTERN to the program to test")
     os.environ["POSTERN"] = str(binary)
@@ -42,8 +42,10 @@ def pytest_runtest_makereport(item):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def network():
-    return enter_network(os.environ["POSTERN"])
+def network(pytestconfig):
+    yield enter_network(os.environ["POSTERN"])
+    # pytest ends by returning to where it started, which a scratch folder may have covered.
+    pytestconfig.invocation_params.dir.mkdir(parents=True, exist_ok=True)
 
 
 @pytest.fixture(autouse=True)
@@ -95,6 +97,16 @@ def workspace(host):
 def scratch(host):
     """A folder of the user's that is in neither home nor /tmp."""
     return machine.SCRATCH
+
+
+@pytest.fixture
+def small_disk(scratch, cleanup):
+    """An empty file system of 16 KiB."""
+    path = scratch / "disk"
+    path.mkdir()
+    linux.mount("tmpfs", path, "tmpfs", options="size=16k")
+    cleanup.callback(linux.unmount, path)
+    return path
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ import pytest
 import yaml
 
 from rig import POSTERN, SOURCE, wait_for, write
+from rig.machine import CHECKOUT
 from rig.postern import Proxy
 
 CONTRIB = SOURCE / "contrib"
@@ -117,7 +118,7 @@ def test_one_of_two_proxies_stops_behind_haproxy(postern, host, cleanup):
     assert second.process.poll() is None
 
 
-MCP_SERVERS = json.loads((CONTRIB / "mcp/mcp.json").read_text())["mcpServers"]
+MCP_SERVERS = json.loads((CHECKOUT / "contrib/mcp/mcp.json").read_text())["mcpServers"]
 
 
 @pytest.mark.parametrize("name", MCP_SERVERS)

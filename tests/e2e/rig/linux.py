@@ -6,7 +6,7 @@ NEWNS, NEWUTS, NEWIPC = 0x20000, 0x4000000, 0x8000000
 NEWUSER, NEWPID, NEWNET = 0x10000000, 0x20000000, 0x40000000
 MS_BIND, MS_REC, MS_PRIVATE = 0x1000, 0x4000, 0x40000
 PR_SET_PDEATHSIG, PR_SET_DUMPABLE, PR_SET_KEEPCAPS, PR_CAP_AMBIENT = 1, 4, 8, 47
-AMBIENT_RAISE = 2
+AMBIENT_RAISE = MNT_DETACH = 2
 CAPABILITY_VERSION_3 = 0x20080522
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -33,6 +33,10 @@ def prctl(option, *args):
 def mount(source, target, kind="", flags=0, options=""):
     _call("mount", os.fsencode(source), os.fsencode(target), kind.encode(), ctypes.c_ulong(flags),
           options.encode())
+
+
+def unmount(target):
+    _call("umount2", os.fsencode(target), MNT_DETACH)
 
 
 def use_capabilities(*, hand_down):

@@ -24,7 +24,9 @@ RUNTIME = Path(f"/run/user/{UID}")
 POSTERN = Path("/usr/local/sbin/postern")
 SYSTEM_CONFIG = Path("/etc/postern/postern.ini")
 SYSTEM_BUNDLE = Path("/etc/ssl/certs/ca-certificates.crt")
-SOURCE = Path(__file__).resolve().parents[3]
+CHECKOUT = Path(__file__).resolve().parents[3]
+# Where tests see the checkout. They count on an empty /tmp.
+SOURCE = Path("/srv/source") if CHECKOUT.is_relative_to("/tmp") else CHECKOUT
 STARTED_BY_ROOT = os.geteuid() == 0
 
 PRIVATE_FOLDERS = {"/home": 0o755, "/run": 0o755, "/srv": 0o755, str(POSTERN.parent): 0o755,
@@ -78,7 +80,7 @@ def _continue_in_child():
 def enter_worker(binary, etc):
     """Gives this process its own network and files. `etc` maps paths in /etc to their text."""
     # Debian has no uv, the tests' rustls client: .ci/run fetches it into build/conda.
-    uv = shutil.which("uv", path=f"{SOURCE}/build/conda/bin:{os.environ['PATH']}")
+    uv = shutil.which("uv", path=f"{CHECKOUT}/build/conda/bin:{os.environ['PATH']}")
     programs = {name: Path(path).read_bytes()
                 for name, path in {"postern": binary, "uv": uv}.items() if path}
     linux.unshare(linux.NEWNS | linux.NEWNET | linux.NEWIPC | linux.NEWUTS)
@@ -98,7 +100,7 @@ def enter_worker(binary, etc):
 
 
 def _cover_shared_folders():
-    source = os.open(SOURCE, os.O_PATH)
+    source = os.open(CHECKOUT, os.O_PATH)
     for folder, mode in PRIVATE_FOLDERS.items():
         linux.mount("tmpfs", folder, "tmpfs", options=f"mode={mode:o}")
     if not SOURCE.exists():
