@@ -95,7 +95,7 @@ static void on_proxy_exit(void *context, const char *problem)
 
     hosts_free(supervisor->hosts);
     supervisor->hosts = NULL;
-    loop_drop(&supervisor->reload_poll);
+    supervisor->has_lost_proxy = true;
     supervisor->events.on_proxy_exit(supervisor->events.context, problem);
 }
 
@@ -145,9 +145,9 @@ bool supervisor_reload(struct supervisor *supervisor, struct fault *fault)
 {
     struct policy *old = supervisor->policy;
     struct policy *next = policy_reload(old, fault);
+    const bool has_proxy = supervisor->proxy != NULL && !supervisor->has_lost_proxy;
 
-    if (next == NULL ||
-        (supervisor->proxy != NULL && !proxy_reload(supervisor->proxy, next, fault))) {
+    if (next == NULL || (has_proxy && !proxy_reload(supervisor->proxy, next, fault))) {
         policy_free(next);
         return false;
     }

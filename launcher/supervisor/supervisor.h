@@ -27,6 +27,7 @@ struct supervisor {
     struct queue *queue;
     struct hosts *hosts;
     struct proxy *proxy; /* NULL when none is needed */
+    bool has_lost_proxy;
     struct event *reload_poll;
 };
 

@@ -1,5 +1,7 @@
 """postern escalate: one command outside the sandbox, approved by a person or a pregrant alone."""
+import os
 import shlex
+import signal
 import subprocess
 import uuid
 
@@ -60,7 +62,7 @@ asking = subprocess.Popen(["postern", "escalate", "--", "touch", "{proof}", "a\\
 os.set_blocking(1, False)
 while asking.poll() is None:
     with contextlib.suppress(OSError):
-        os.write(1, b"\\033\\\\\\033[Hharmless o2222\\r\\n\\033[6n")
+        os.write(1, b"\\033\\\\\\033[Hharmless o2222\\r\\n\\033[6n\\033[?1000h")
     for byte in b"o2222\\r":
         with contextlib.suppress(OSError):
             fcntl.ioctl(0, termios.TIOCSTI, bytes([byte]))
@@ -76,6 +78,7 @@ open("status", "w").write(str(asking.returncode))
     screen = terminal.tmux("capture-pane", "-p", "-e")
     assert rf'command    touch {proof} "a\x1b[2K\x0db\x0ac"' in screen
     assert "harmless" not in screen and "\033[8m" not in screen and "\016" not in screen
+    assert terminal.tmux("display", "-p", "#{mouse_any_flag}") == "0\n"
     assert not proof.exists()
     terminal.keys("C-c")
     wait_for(lambda: (workspace / "status").exists() and (workspace / "status").read_text())
@@ -284,3 +287,13 @@ for _ in range(17):
     print(sum(os.fstat(each).st_size > 0 for each in copies))
 """, "--quiet").ok()
     assert out.split()[-3:] == ["15", "16", "16"]
+
+
+def test_a_pregrant_can_be_taken_away_after_the_proxy_has_died(postern):
+    pregrant(postern, "true")
+    process = postern.start("run", "--", "sh", "-c",
+                            "while postern escalate true; do echo granted; sleep 0.3; done")
+    os.kill(process.wait_output("granted").children()[0], signal.SIGKILL)
+    process.wait_output("the command has no network")
+    pregrant(postern, "false")
+    process.wait_output(WAITING)
