@@ -166,20 +166,14 @@ bool stream_take_turn(struct stream *stream)
 /* Returns how much was read, having noted the end or any failure. */
 static size_t read_some(struct stream *stream, char *out, size_t room)
 {
-    size_t done = 0;
+    const ssize_t count = stream->tls != NULL ? tls_read(stream->tls, out, room)
+                                              : recv(stream_socket(stream), out, room, 0);
 
-    do {
-        const ssize_t count = stream->tls != NULL ? tls_read(stream->tls, out + done, room - done)
-                                                  : recv(stream_socket(stream), out, room, 0);
-        if (count == 0)
-            stream->ended = true;
-        if (count < 0 && errno != EAGAIN && errno != EINTR)
-            stream->read_error = last_error();
-        if (count <= 0)
-            break;
-        done += (size_t)count;
-    } while (stream->tls != NULL && done < room);
-    return done;
+    if (count == 0)
+        stream->ended = true;
+    if (count < 0 && errno != EAGAIN && errno != EINTR)
+        stream->read_error = last_error();
+    return count > 0 ? (size_t)count : 0;
 }
 
 enum stream_status stream_fill(struct stream *stream)

@@ -17,6 +17,7 @@
 enum {
     WRITE_MAX = 64 * 1024,   /* encrypted for one call of send */
     UNSENT_MAX = 256 * 1024, /* reached only by a peer that provokes alerts and reads none */
+    RECEIVES_PER_TURN = 64,  /* two for each record */
     PROBLEM_SIZE = 256,
     PEER_NAME_SIZE = 65,
 };
@@ -35,6 +36,7 @@ struct tls {
     size_t owed;     /* the caller's bytes that are in `unsent`, but were answered with EAGAIN */
     bool is_starved; /* the carrier had nothing to give, last time */
 
+    size_t receives; /* from the socket, since the caller was last told to wait */
     bool is_established, has_ended, has_notified;
     bool is_end_untold; /* the last read returned bytes, and met the end or an error after them */
     int error;          /* not 0 once the session has failed */
@@ -84,6 +86,14 @@ static int on_receive(void *context, unsigned char *out, size_t size)
         memcpy(out, tls->early.at, count);
         buffer_consume(&tls->early, count);
         return (int)count;
+    }
+    /*
+     * mbedTLS reads on for as long as records that it ignores keep coming, and a busy peer would
+     * keep the loop to itself. What is left stays in the socket, which wakes the caller again.
+     */
+    if (tls->outer == NULL && ++tls->receives > RECEIVES_PER_TURN) {
+        tls->is_starved = true;
+        return MBEDTLS_ERR_SSL_WANT_READ;
     }
     const ssize_t got =
         tls->outer != NULL ? tls_read(tls->outer, out, size) : recv(tls->fd, out, size, 0);
@@ -264,6 +274,7 @@ static void establish(struct tls *tls)
 
 enum tls_step tls_handshake(struct tls *tls)
 {
+    tls->receives = 0;
     tls->is_starved = false;
     while (tls->error == 0 && !tls->is_established && !tls->is_starved) {
         const int result = mbedtls_ssl_handshake(&tls->ssl);
@@ -301,6 +312,8 @@ ssize_t tls_read(struct tls *tls, void *out, size_t size)
         else if (!library_asks_again(result))
             fail_in_library(tls, result);
     }
+    if (tls->is_starved && got == 0)
+        tls->receives = 0;
     tls->is_end_untold = got > 0 && (tls->has_ended || tls->error != 0);
     if (got > 0 || tls->has_ended)
         return (ssize_t)got;

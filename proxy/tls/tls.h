@@ -41,7 +41,9 @@ struct tls *tls_accept(struct tls_context *context, struct tls_carrier carrier,
 /* Call at once, then whenever the socket is as wanted. The caller keeps the deadline. */
 enum tls_step tls_handshake(struct tls *tls);
 
-/* As recv: 0 at the end; -1 with errno EAGAIN (wait until readable) or another (see tls_problem).
+/*
+ * As recv: 0 at the end; -1 with errno EAGAIN (wait until readable) or another (see tls_problem).
+ * EAGAIN also ends a long turn, when the socket may be readable already.
  */
 ssize_t tls_read(struct tls *tls, void *out, size_t size);
 

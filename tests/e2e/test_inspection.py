@@ -1,8 +1,10 @@
 """Hosts whose TLS the proxy terminates: request rules, trust and streaming."""
+import contextlib
 import os
 import re
 import socket
 import ssl
+import threading
 from pathlib import Path
 
 import pytest
@@ -150,6 +152,31 @@ def test_a_client_that_distrusts_the_authority_is_explained(postern, host, log):
     with pytest.raises(ssl.SSLCertVerificationError):
         host.client_context().wrap_socket(proxy.tunnel("api.test:443"), server_hostname="api.test")
     wait_for(lambda: "may not trust" in log.text(), log.text)
+
+
+def test_endless_warning_alerts_stall_no_other_client(postern):
+    proxy = start(postern, RULES)
+    context, hello = ssl.create_default_context(), ssl.MemoryBIO()
+    context.maximum_version = ssl.TLSVersion.TLSv1_2
+    with pytest.raises(ssl.SSLWantReadError):
+        context.wrap_bio(ssl.MemoryBIO(), hello, server_hostname="api.test").do_handshake()
+    link, alerts = proxy.tunnel("api.test:443"), b"\x15\3\3\0\2\1\x5a" * 100_000
+    link.sendall(hello.read())
+    assert link.recv(1) == b"\x16"
+    link.sendall(alerts)
+
+    def keep_warning():
+        with contextlib.suppress(OSError):
+            for _ in range(1000):
+                link.sendall(alerts)
+
+    sender = threading.Thread(target=keep_warning)
+    sender.start()
+    try:
+        assert proxy.status("other.test:443") == 200
+    finally:
+        link.shutdown(socket.SHUT_RDWR)
+        sender.join()
 
 
 def test_a_host_that_speaks_no_tls_is_a_502(postern, host):

@@ -92,7 +92,10 @@ static void assert_carries(struct tls *from, struct tls *to)
             written += (size_t)count;
         assert_true(count >= 0 || errno == EAGAIN);
         was_full |= count < 0;
-        count = tls_read(to, received + read, sizeof(sent) - read < 7001 ? 1 : 7001);
+        const size_t room = sizeof(sent) - read < 7001 ? 1 : 7001;
+        count = tls_read(to, received + read, room);
+        if (count < 0 && errno == EAGAIN) /* its turn was over */
+            count = tls_read(to, received + read, room);
         assert_true(count > 0);
         read += (size_t)count;
     }
