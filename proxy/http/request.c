@@ -1,6 +1,11 @@
 #include "proxy/http/request.h"
 
+#include <ctype.h>
 #include <string.h>
+
+enum {
+    READINGS_MAX = 4 /* of a method or a path: the request line's, and three from headers */
+};
 
 static enum request_reading malformed(struct http_head *head, const char *problem)
 {
@@ -110,28 +115,61 @@ static bool is_one_of(struct slice name, const char *const *names, size_t count)
     return false;
 }
 
+/* Servers that hand headers on as variables take '_' for '-'. */
+static bool is_spelt_like(struct slice name, const char *wanted)
+{
+    if (name.length != strlen(wanted))
+        return false;
+    for (size_t i = 0; i < name.length; i++)
+        if ((name.at[i] == '_' ? '-' : tolower((uint8_t)name.at[i])) != wanted[i])
+            return false;
+    return true;
+}
+
+/* What a server may take for the method, or for the path. The request line's comes first. */
+struct readings {
+    struct slice at[READINGS_MAX];
+    size_t count;
+};
+
+/* False if there are too many. */
+static bool add_readings(struct readings *readings, const struct http_head *head,
+                         const char *const *names, size_t count)
+{
+    for (size_t i = 0; i < head->field_count; i++) {
+        for (size_t n = 0; n < count; n++) {
+            if (!is_spelt_like(head->fields[i].name, names[n]))
+                continue;
+            if (readings->count == READINGS_MAX)
+                return false;
+            readings->at[readings->count++] = head->fields[i].value;
+        }
+    }
+    return true;
+}
+
 struct verdict request_judge(const struct request *request, const struct http_head *head,
                              const struct rules *rules)
 {
     /* Many frameworks act on these in place of the request line. */
-    static const char *const other_method[] = {"X-HTTP-Method-Override", "X-HTTP-Method",
-                                               "X-Method-Override"};
-    static const char *const other_path[] = {"X-Original-URL", "X-Rewrite-URL"};
+    static const char *const other_method[] = {"x-http-method-override", "x-http-method",
+                                               "x-method-override"};
+    static const char *const other_path[] = {"x-original-url", "x-rewrite-url"};
     AUTO_BUFFER struct buffer path = {0};
+    struct verdict verdict = {.reason = REASON_REQUEST};
 
     request_add_path(request, &path);
-    if (path.failed)
-        return (struct verdict){.reason = REASON_REQUEST};
-
-    struct verdict verdict =
-        rules_judge_request(rules, &request->target, request->method, buffer_slice(&path));
-    for (size_t i = 0; i < head->field_count && verdict.outcome != OUTCOME_REFUSE; i++) {
-        const struct http_field *field = &head->fields[i];
-        if (is_one_of(field->name, other_method, COUNT_OF(other_method)))
-            verdict =
-                rules_judge_request(rules, &request->target, field->value, buffer_slice(&path));
-        else if (is_one_of(field->name, other_path, COUNT_OF(other_path)))
-            verdict = rules_judge_request(rules, &request->target, request->method, field->value);
+    struct readings methods = {{request->method}, 1};
+    struct readings paths = {{buffer_slice(&path)}, 1};
+    if (path.failed || !add_readings(&methods, head, other_method, COUNT_OF(other_method)) ||
+        !add_readings(&paths, head, other_path, COUNT_OF(other_path)))
+        return verdict;
+    for (size_t m = 0; m < methods.count; m++) {
+        for (size_t p = 0; p < paths.count; p++) {
+            verdict = rules_judge_request(rules, &request->target, methods.at[m], paths.at[p]);
+            if (verdict.outcome == OUTCOME_REFUSE)
+                return verdict;
+        }
     }
     return verdict;
 }

@@ -87,6 +87,17 @@ def test_paths_are_judged_as_the_server_will_read_them(postern, host):
     assert host.requests == []
 
 
+def test_headers_that_override_the_request_line_are_judged_together(postern, host):
+    postern.config(NETWORK + "[inspect api.test]\ndeny = DELETE /repos/**\n")
+    method, path = "-H 'X-HTTP-Method-Override: DELETE' ", "-H 'X-Original-URL: /repos/a' "
+    cases = [(method * 3, "/a", 200), (path, "/a", 200), (method, "/repos/a", 403),
+             (method + path, "/a", 403), (method * 4, "/a", 403),
+             ("-H 'X_HTTP_Method_Override: DELETE'", "/repos/a", 403)]
+    result = postern.sh("; ".join(f"{STATUS} {headers} http://api.test{where}"
+                                  for headers, where, _ in cases))
+    assert result.stdout.split() == [str(status) for *_, status in cases]
+
+
 def test_no_raw_tunnel_gets_round_the_rules(postern, host):
     proxy = start(postern, RULES)
     for port, opening in [(80, b"GET /user HTTP/1.1\r\nHost: api.test\r\n\r\n"),
