@@ -174,6 +174,14 @@ struct verdict request_judge(const struct request *request, const struct http_he
     return verdict;
 }
 
+bool request_has_odd_body(const struct request *request)
+{
+    static const char *const bodiless[] = {"GET", "HEAD", "OPTIONS", "TRACE", "DELETE"};
+
+    return request->body.state != BODY_DONE &&
+           is_one_of(request->method, bodiless, COUNT_OF(bodiless));
+}
+
 bool request_is_repeatable(const struct request *request)
 {
     static const char *const safe[] = {"GET", "HEAD", "OPTIONS"};

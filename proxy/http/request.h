@@ -40,6 +40,12 @@ void request_add_path(const struct request *request, struct buffer *out);
 struct verdict request_judge(const struct request *request, const struct http_head *head,
                              const struct rules *rules);
 
+/*
+ * Whether it has a body though its method calls for none. Many servers leave such a body unread,
+ * and would take it for a further request that nobody has judged.
+ */
+bool request_has_odd_body(const struct request *request);
+
 /* Whether it can be sent again when a kept connection turns out to have closed. */
 bool request_is_repeatable(const struct request *request);
 

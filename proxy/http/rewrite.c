@@ -74,7 +74,9 @@ void rewrite_request(const struct request *request, const struct http_head *head
     http_add_field(out, slice_of("Host"), slice_of(host));
     add_end_to_end(head, whole_url ? "Via" : "", out);
     add_framing(&request->body, request->body.framing == BODY_CHUNKED, out);
-    if (request->upgrade.length > 0)
+    if (request_has_odd_body(request))
+        buffer_add_text(out, "Connection: close\r\n");
+    else if (request->upgrade.length > 0)
         add_upgrade(request->upgrade, out);
 }
 

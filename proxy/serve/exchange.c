@@ -239,7 +239,7 @@ static void on_gate(void *context, const struct gate_result *result)
     } else if ((reuses || adopt_onward(exchange, result)) && write_request(exchange)) {
         exchange->stage = STAGE_AWAITING;
         exchange->may_retry = reuses && request_is_repeatable(&exchange->request);
-        exchange->host_stays = true;
+        exchange->host_stays = !request_has_odd_body(&exchange->request);
         exchange_pump(exchange);
     } else {
         connection_cut(exchange->connection);
@@ -257,8 +257,8 @@ static bool check_status(const struct exchange *exchange, const struct http_head
     }
     if (head->status != 101)
         return true;
-    if (exchange->request.upgrade.length == 0 || exchange->up.state != FLOW_DONE ||
-        http_find(head, "Upgrade", &protocol) != 1 ||
+    if (exchange->request.upgrade.length == 0 || request_has_odd_body(&exchange->request) ||
+        exchange->up.state != FLOW_DONE || http_find(head, "Upgrade", &protocol) != 1 ||
         (exchange->swap != NULL && !slice_is_nocase(protocol, "websocket")))
         return fault_set(fault, "it switches to a protocol that was not asked for");
     return true;

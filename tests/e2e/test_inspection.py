@@ -1,5 +1,6 @@
 """Hosts whose TLS the proxy terminates: request rules, trust and streaming."""
 import contextlib
+import http.server
 import os
 import re
 import socket
@@ -96,6 +97,31 @@ def test_headers_that_override_the_request_line_are_judged_together(postern, hos
     result = postern.sh("; ".join(f"{STATUS} {headers} http://api.test{where}"
                                   for headers, where, _ in cases))
     assert result.stdout.split() == [str(status) for *_, status in cases]
+
+
+def test_a_body_that_the_host_leaves_unread_is_not_its_next_request(postern, host):
+    seen, done = [], threading.Event()
+
+    class ReadsNoBody(http.server.BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def do_GET(self):
+            seen.append(self.path)
+            self.wfile.write(b"HTTP/1.1 204 Fine\r\n\r\n")
+
+    def serve(link):
+        try:
+            ReadsNoBody(link, None, None)
+        finally:
+            done.set()
+
+    port, hidden = host.serve(serve), "GET /user HTTP/1.1\r\n\r\n"
+    link, head = start(postern, RULES).ask(
+        f"GET http://api.test:{port}/repos/acme/a HTTP/1.1\r\n"
+        f"Content-Length: {len(hidden)}\r\n\r\n{hidden}")
+    link.close()
+    wait_for(done.is_set, "the host's connection to end")
+    assert " 204 " in head and seen == ["/repos/acme/a"]
 
 
 def test_no_raw_tunnel_gets_round_the_rules(postern, host):
