@@ -23,9 +23,16 @@ bool rewrite_drops(struct slice name)
     return false;
 }
 
-/* `also_dropped` is one more name to leave out. */
-static void add_end_to_end(const struct http_head *head, const char *also_dropped,
-                           struct buffer *out)
+/*
+ * Via is written afresh. Max-Forwards could make the upstream answer a TRACE itself, with an echo
+ * of the request that holds its password.
+ */
+static bool is_kept_from_upstream(struct slice name)
+{
+    return slice_is_nocase(name, "Via") || slice_is_nocase(name, "Max-Forwards");
+}
+
+static void add_end_to_end(const struct http_head *head, bool to_upstream, struct buffer *out)
 {
     bool is_listed[HTTP_FIELDS_MAX] = {0};
     struct http_cursor cursor = {0};
@@ -38,7 +45,7 @@ static void add_end_to_end(const struct http_head *head, const char *also_droppe
     for (size_t i = 0; i < head->field_count; i++) {
         const struct http_field *field = &head->fields[i];
         if (!is_listed[i] && !rewrite_drops(field->name) &&
-            !slice_is_nocase(field->name, also_dropped))
+            !(to_upstream && is_kept_from_upstream(field->name)))
             http_add_field(out, field->name, field->value);
     }
 }
@@ -72,7 +79,7 @@ void rewrite_request(const struct request *request, const struct http_head *head
     request_add_path(request, out);
     buffer_add_text(out, " HTTP/1.1\r\n");
     http_add_field(out, slice_of("Host"), slice_of(host));
-    add_end_to_end(head, whole_url ? "Via" : "", out);
+    add_end_to_end(head, whole_url, out);
     add_framing(&request->body, request->body.framing == BODY_CHUNKED, out);
     if (request_has_odd_body(request))
         buffer_add_text(out, "Connection: close\r\n");
@@ -87,7 +94,7 @@ void rewrite_response(const struct http_head *head, struct rewrite_framing frami
     uint64_t length = 0;
 
     buffer_printf(out, "HTTP/1.1 %u %.*s\r\n", head->status, SLICE_ARGS(head->phrase));
-    add_end_to_end(head, "", out);
+    add_end_to_end(head, false, out);
     add_framing(framing.body, framing.chunked, out);
     /* The answer to HEAD, and a 304, tell the length of a body that they do not have. */
     if (framing.body->framing == BODY_NONE && head->status >= 200 && head->status != 204 &&

@@ -5,6 +5,7 @@ import socket
 import pytest
 
 from rig import Authority, free_port, write
+from rig.postern import read_head
 
 PASSWORD = "c0rp-pass"
 URL = f"http://me:{PASSWORD}@corp.test:3128"
@@ -57,6 +58,16 @@ def test_the_callers_variables_are_the_default_and_their_password_stays_outside(
     shown = postern("config", env={"https_proxy": URL}).ok()
     assert "corp.test" in shown
     assert PASSWORD not in result.stdout + result.stderr + log.text() + shown
+
+
+def test_it_cannot_be_asked_to_echo_its_password(postern, host):
+    def answer_trace(link):
+        head = read_head(link)
+        echo = head if "max-forwards: 0" in head.lower() else "passed on"
+        link.sendall(f"HTTP/1.1 200 OK\r\nContent-Length: {len(echo)}\r\n\r\n{echo}".encode())
+
+    configure(postern, f"http://me:{PASSWORD}@corp.test:{host.serve(answer_trace)}")
+    assert postern.sh("curl -sS -X TRACE -H 'Max-Forwards: 0' http://a.test/").ok() == "passed on"
 
 
 def test_none_and_the_bypass_list_go_direct(postern, host):
