@@ -26,6 +26,12 @@ struct swap {
 /* With these a server could send what the scrub cannot read. */
 static const char *const withheld_fields[] = {"Accept-Encoding", "TE", "Sec-WebSocket-Extensions"};
 
+/* With these a server could send an echo of a value in pieces, none of which the scrub knows. */
+static const char *const range_fields[] = {"Range", "If-Range", "Request-Range"};
+
+/* These ask for an echo of the request, and are to carry no credentials (RFC 9110, 9.3.8). */
+static const char *const echoing_methods[] = {"TRACE", "TRACK"};
+
 /* The only value that each of these may have in a response. */
 static const struct {
     const char *name, *value;
@@ -140,31 +146,54 @@ static bool add_basic_field(struct swap *swap, const struct field *field, struct
     return true;
 }
 
-static void add_field(struct swap *swap, const struct field *field, struct buffer *out)
+/* Whether a value went into it. */
+static bool add_swapped_field(struct swap *swap, const struct field *field, struct buffer *out)
 {
-    if (is_among(field->name, withheld_fields, COUNT_OF(withheld_fields)) ||
-        add_basic_field(swap, field, out))
-        return;
+    if (add_basic_field(swap, field, out))
+        return true;
 
     const size_t value_start = out->length + (size_t)(field->value.at - field->line.at);
     buffer_add(out, field->line);
-    if (!out->failed && field->value.length > 0)
-        (void)put_values(swap, field->name, out->at + value_start, field->value.length);
+    return !out->failed && field->value.length > 0 &&
+           put_values(swap, field->name, out->at + value_start, field->value.length);
+}
+
+/* Moves `head` on to its last, empty line. */
+static void add_fields(struct swap *swap, struct slice *head, bool may_swap, struct buffer *out)
+{
+    AUTO_BUFFER struct buffer ranges = {0};
+    struct field field;
+    bool has_value = false;
+
+    while (next_field(head, &field)) {
+        if (is_among(field.name, withheld_fields, COUNT_OF(withheld_fields)))
+            continue;
+        if (is_among(field.name, range_fields, COUNT_OF(range_fields)))
+            buffer_add(&ranges, field.line);
+        else if (may_swap)
+            has_value |= add_swapped_field(swap, &field, out);
+        else
+            buffer_add(out, field.line);
+    }
+    if (!has_value)
+        buffer_add(out, buffer_slice(&ranges));
+    out->failed |= ranges.failed;
+    buffer_add_text(out, "Accept-Encoding: identity\r\n");
 }
 
 void swap_request_head(struct swap *swap, struct slice head, struct buffer *out)
 {
-    struct field field;
+    struct field first;
+    struct slice method;
 
     if (swap->strays.count > 0)
         scrub_text(&swap->strays, head, NULL);
-    if (swap->values.count > 0 && next_field(&head, &field)) {
+    if (swap->values.count > 0 && next_field(&head, &first)) {
         /* All at once, since growing would leave values behind in freed memory. */
-        (void)buffer_reserve(out, 2 * (field.line.length + head.length) + 64);
-        buffer_add(out, field.line);
-        while (next_field(&head, &field))
-            add_field(swap, &field, out);
-        buffer_add_text(out, "Accept-Encoding: identity\r\n");
+        (void)buffer_reserve(out, 2 * (first.line.length + head.length) + 64);
+        buffer_add(out, first.line);
+        (void)slice_cut(&first.line, ' ', &method);
+        add_fields(swap, &head, !is_among(method, echoing_methods, COUNT_OF(echoing_methods)), out);
     }
     buffer_add(out, head);
 }

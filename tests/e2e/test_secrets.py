@@ -127,6 +127,17 @@ def test_compression_is_declined_and_then_refused(postern, host):
     assert postern.sh("curl -sS --compressed https://watched.test/zip").ok() == VALUE
 
 
+def test_a_request_that_carries_the_value_cannot_ask_for_its_echo_in_pieces(postern, host):
+    postern.sh(f"{BEARER} -r 0-9 https://api.test/; curl -sS -r 0-9 -u me:$TOKEN https://api.test/;"
+               "curl -sS -r 0-9 https://api.test/").ok()
+    assert [each.headers["Range"] for each in host.requests] == [None, None, "bytes=0-9"]
+
+
+def test_trace_carries_no_value(postern, host):
+    stand_in = postern.sh(f"printf $TOKEN; {BEARER} -X TRACE -o /dev/null https://api.test/").ok()
+    assert host.requests[0].headers["Authorization"] == f"Bearer {stand_in}"
+
+
 def test_websocket_messages_are_scrubbed(postern, host):
     def talk(exchange):
         exchange.begin(101, {"Upgrade": "websocket", "Connection": "Upgrade"})

@@ -89,7 +89,7 @@ class Exchange(BaseHTTPRequestHandler):
             return self.reply(file.read_bytes(), headers={"Content-Type": kind})
         return self.reply(f"hello from {self.headers['Host']}\n")
 
-    do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = do_OPTIONS = _dispatch
+    do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = do_OPTIONS = do_TRACE = _dispatch
 
     def page_bytes(self, count):
         left, block = int(count), memoryview(b"x" * 65536)
