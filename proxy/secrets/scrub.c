@@ -1,5 +1,6 @@
 #include "proxy/secrets/scrub.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,7 +14,7 @@ enum {
 static bool is_token_byte(char byte)
 {
     return (byte >= 'a' && byte <= 'z') || (byte >= 'A' && byte <= 'Z') ||
-           (byte >= '0' && byte <= '9') || (byte != '\0' && strchr("-_.~+/=:", byte) != NULL);
+           (byte >= '0' && byte <= '9') || (byte != '\0' && strchr("-_.~+/=:%\\", byte) != NULL);
 }
 
 void scrub_add(struct scrub *scrub, struct slice text, struct slice replacement, const char *owner)
@@ -61,6 +62,50 @@ void scrub_add_with_base64(struct scrub *scrub, struct slice text, struct slice 
 
         scrub_add(scrub, encode_at(text, offset, &from), encode_at(replacement, offset, &to),
                   owner);
+    }
+}
+
+/* Each of these three appends one byte as an encoder would write it. */
+static void escape_for_url(char byte, struct buffer *out)
+{
+    if (isalnum((uint8_t)byte) || strchr("-_.~", byte) != NULL)
+        buffer_add_byte(out, byte);
+    else
+        buffer_printf(out, "%%%02X", (unsigned)(uint8_t)byte);
+}
+
+static void escape_for_json(char byte, struct buffer *out)
+{
+    if (byte == '"' || byte == '\\')
+        buffer_add_byte(out, '\\');
+    buffer_add_byte(out, byte);
+}
+
+static void escape_for_json_and_slash(char byte, struct buffer *out)
+{
+    if (byte == '/')
+        buffer_add_byte(out, '\\');
+    escape_for_json(byte, out);
+}
+
+void scrub_add_escaped(struct scrub *scrub, struct slice text, struct slice replacement,
+                       const char *owner)
+{
+    static void (*const escapes[])(char, struct buffer *) = {escape_for_url, escape_for_json,
+                                                             escape_for_json_and_slash};
+
+    for (size_t e = 0; e < COUNT_OF(escapes); e++) {
+        AUTO_WIPE struct buffer from = {0};
+        AUTO_BUFFER struct buffer to = {0};
+        (void)buffer_reserve(&from, 3 * text.length + 1);
+        for (size_t i = 0; i < text.length; i++)
+            escapes[e](text.at[i], &from);
+        buffer_add(&to, replacement);
+        while (to.length < from.length && !to.failed)
+            buffer_add_byte(&to, '_');
+        scrub->failed |= from.failed || to.failed;
+        if (from.length > text.length)
+            scrub_add(scrub, buffer_slice(&from), buffer_slice(&to), owner);
     }
 }
 

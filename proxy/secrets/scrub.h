@@ -6,7 +6,7 @@
 struct needle {
     struct buffer text, replacement;
     const char *owner; /* the secret's name */
-    bool is_token;     /* made of the characters of tokens and base64 alone */
+    bool is_token;     /* made of the characters of tokens, base64 and escapes alone */
     bool was_seen;
 };
 
@@ -24,6 +24,10 @@ void scrub_add(struct scrub *scrub, struct slice text, struct slice replacement,
 /* As scrub_add, and also the three forms that the text can take inside longer base64. */
 void scrub_add_with_base64(struct scrub *scrub, struct slice text, struct slice replacement,
                            const char *owner);
+
+/* Adds the text as URLs and JSON escape it, where that differs. '_' pads the replacement. */
+void scrub_add_escaped(struct scrub *scrub, struct slice text, struct slice replacement,
+                       const char *owner);
 
 /*
  * Appends to `out`, if it is not NULL, all that can no longer be part of a match. The rest waits in

@@ -78,11 +78,13 @@ struct swap *swap_new(const struct secrets *secrets, const struct rules *rules,
         const struct slice stand_in = buffer_slice(&secret->stand_in);
 
         swap->states[i].applies = verified && rules_secret_applies(rules, secret->name.at, target);
-        if (swap->states[i].applies)
-            scrub_add_with_base64(&swap->values, buffer_slice(&secret->value), stand_in,
-                                  secret->name.at);
-        else
+        if (swap->states[i].applies) {
+            const struct slice value = buffer_slice(&secret->value);
+            scrub_add_with_base64(&swap->values, value, stand_in, secret->name.at);
+            scrub_add_escaped(&swap->values, value, stand_in, secret->name.at);
+        } else {
             scrub_add_with_base64(&swap->strays, stand_in, stand_in, secret->name.at);
+        }
     }
     if (swap->values.failed || swap->strays.failed) {
         swap_free(swap);

@@ -5,6 +5,7 @@ import json
 import shutil
 import subprocess
 from pathlib import Path
+from urllib.parse import quote
 
 import pytest
 
@@ -131,6 +132,16 @@ def test_a_request_that_carries_the_value_cannot_ask_for_its_echo_in_pieces(post
     postern.sh(f"{BEARER} -r 0-9 https://api.test/; curl -sS -r 0-9 -u me:$TOKEN https://api.test/;"
                "curl -sS -r 0-9 https://api.test/").ok()
     assert [each.headers["Range"] for each in host.requests] == [None, None, "bytes=0-9"]
+
+
+def test_an_echo_escaped_for_json_or_a_url_is_scrubbed(postern, host):
+    value = 'R3al/Value+01"23=='
+    escaped = json.dumps(value)[1:-1]
+    forms = [escaped, escaped.replace("/", "\\/"), quote(value, safe="")]
+    host.route("/forms", lambda exchange: exchange.reply(" ".join(forms)))
+    stand_in, *echoes = postern.sh("echo $TOKEN; curl -sS https://api.test/forms",
+                                   env={"TOKEN": value}).ok().split()
+    assert echoes == [stand_in.ljust(len(each), "_") for each in forms]
 
 
 def test_trace_carries_no_value(postern, host):
