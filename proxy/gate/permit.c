@@ -84,6 +84,8 @@ void permit_record(const struct permit *permit, struct server *server, const cha
     if (verdict.outcome == OUTCOME_ALLOW)
         record_set_rule(&record, &verdict);
     permit_sign(&record, client, usage.method);
+    if (usage.detail.length > 0)
+        (void)slice_copy(usage.detail, record.detail, sizeof(record.detail));
     record.bytes_sent = usage.sent;
     record.bytes_received = usage.received;
     record.duration_ms = (uint64_t)(clock_now_ms() - permit->started_ms);

@@ -26,7 +26,7 @@ bool permit_holds(const struct permit *permit, struct server *server, const char
 
 struct usage {
     uint64_t sent, received;
-    struct slice method;
+    struct slice method, detail;
 };
 
 /* Records an allowed connection or request that has ended. */

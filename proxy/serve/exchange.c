@@ -6,6 +6,8 @@
 #include "proxy/serve/farewell.h"
 #include "proxy/serve/flow.h"
 
+#define STRAYS_DETAIL "it carried, unswapped, the stand-in for "
+
 enum stage {
     STAGE_GATE,
     STAGE_AWAITING, /* the final head of the response */
@@ -27,6 +29,7 @@ struct exchange {
     struct gate *gate;
     struct permit *permit; /* from the time that the request is sent */
     struct swap *swap;     /* for an inspected host */
+    struct buffer strays;  /* the record's detail */
     struct flow up, down;
     size_t seen;    /* of the response's head */
     bool may_retry; /* on a kept connection that has not answered yet */
@@ -102,6 +105,7 @@ static void forget_attempt(struct exchange *exchange)
     flow_release(&exchange->down);
     swap_free(exchange->swap);
     free(exchange->permit);
+    buffer_free(&exchange->strays);
     exchange->up.swap = exchange->down.swap = exchange->swap = NULL;
     exchange->permit = NULL;
 }
@@ -153,17 +157,20 @@ static void refuse_body(struct exchange *exchange)
                      DIAL_FAILED);
 }
 
-static void note_strays(const struct exchange *exchange)
+/* The request passes, since a stand-in is worth nothing, and its record names the secrets. */
+static void note_strays(struct exchange *exchange)
 {
+    struct buffer *strays = &exchange->strays;
+
     for (const char *name;
          exchange->swap != NULL && (name = swap_next_stray(exchange->swap)) != NULL;) {
-        struct record record;
-        struct fault detail;
-
-        fault_format(&detail, 0, "the stand-in for %s was sent here, and was not swapped", name);
-        record_begin(&record, EVENT_REFUSED, exchange->via, &exchange->request.target);
-        record.reason = REASON_REQUEST;
-        note(exchange, &record, detail.text);
+        struct fault notice;
+        buffer_printf(strays, "%s%s", strays->length > 0 ? ", " : STRAYS_DETAIL, name);
+        fault_format(&notice, 0, "the stand-in for %s went to %s %s, so it was not swapped", name,
+                     exchange->request.target.host,
+                     exchange->request.is_secure ? "and that is not among its hosts"
+                                                 : "without TLS");
+        report_notice(exchange->connection->server->report, notice.text);
     }
 }
 
@@ -459,9 +466,10 @@ void exchange_free(struct exchange *exchange)
     if (exchange == NULL)
         return;
     if (exchange->permit != NULL)
-        permit_record(
-            exchange->permit, exchange->connection->server, connection_client(exchange->connection),
-            (struct usage){exchange->up.bytes, exchange->down.bytes, exchange->request.method});
+        permit_record(exchange->permit, exchange->connection->server,
+                      connection_client(exchange->connection),
+                      (struct usage){exchange->up.bytes, exchange->down.bytes,
+                                     exchange->request.method, buffer_slice(&exchange->strays)});
     gate_cancel(exchange->gate);
     forget_attempt(exchange);
     buffer_free(&exchange->head_bytes);

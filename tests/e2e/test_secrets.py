@@ -86,9 +86,9 @@ def test_a_stand_in_on_its_way_to_another_inspected_host_is_logged(postern, log,
     assert "TOKEN" not in log.text()
     result = postern.sh(f"curl -sS {how} https://watched.test/")
     assert "hello" in result.ok()
-    assert "stand-in for TOKEN" in result.stderr and "passes no" not in result.stderr
-    assert [each["host"] for each in log.records() if "TOKEN" in json.dumps(each)] == [
-        "watched.test"]
+    assert "stand-in for TOKEN" in result.stderr and "refused" not in result.stderr
+    assert [(each["event"], each["host"]) for each in log.records()
+            if "TOKEN" in json.dumps(each)] == [("allowed", "watched.test")]
 
 
 def test_an_echo_is_scrubbed_from_headers_chunks_and_trailers(postern, host):
