@@ -288,6 +288,11 @@ struct tls *stream_tls(const struct stream *stream)
     return stream->tls;
 }
 
+struct tls *stream_lowest_tls(const struct stream *stream)
+{
+    return stream->outer != NULL ? stream->outer : stream->tls;
+}
+
 const char *stream_problem(const struct stream *stream)
 {
     const int error = stream->read_error != 0 ? stream->read_error : stream->write_error;

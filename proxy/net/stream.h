@@ -61,6 +61,9 @@ enum stream_status stream_handshake(struct stream *stream);
 /* The top layer, or NULL. */
 struct tls *stream_tls(const struct stream *stream);
 
+/* The layer next to the socket, or NULL. */
+struct tls *stream_lowest_tls(const struct stream *stream);
+
 /* Why it failed, in a few words. */
 const char *stream_problem(const struct stream *stream);
 

@@ -178,7 +178,10 @@ void connection_cut(struct connection *connection)
 static bool is_no_longer_allowed(struct connection *connection)
 {
     const struct server *server = connection->server;
+    const struct tls *tls = stream_lowest_tls(connection->stream);
 
+    if (tls != NULL && !tls_peer_holds(tls, server->tls))
+        return true;
     if (server->standalone &&
         !(connection->is_admitted ? clients_still_admit(server->clients, &connection->caller)
                                   : clients_cover(server->clients, &connection->caller.address)))

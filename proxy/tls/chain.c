@@ -1,6 +1,7 @@
 #include "proxy/tls/chain.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "proxy/tls/library.h"
 
@@ -67,6 +68,18 @@ struct chain *chain_with_key(struct slice certificates, struct slice key, struct
         !(parse_certificates(chain, certificates, true, fault) && parse_key(chain, key, fault)))
         chain_release(&chain);
     return chain;
+}
+
+bool chain_equal(const struct chain *one, const struct chain *other)
+{
+    const mbedtls_x509_crt *left = &one->certificates;
+    const mbedtls_x509_crt *right = &other->certificates;
+
+    for (; left != NULL && right != NULL; left = left->next, right = right->next)
+        if (left->raw.len != right->raw.len ||
+            memcmp(left->raw.p, right->raw.p, left->raw.len) != 0)
+            return false;
+    return left == right;
 }
 
 struct chain *chain_hold(struct chain *chain)

@@ -23,6 +23,9 @@ struct chain *chain_of_roots(struct slice pem, struct fault *fault);
 /* Certificates to present, the first of which belongs to `key`. */
 struct chain *chain_with_key(struct slice certificates, struct slice key, struct fault *fault);
 
+/* Whether they hold the same certificates, in the same order. */
+bool chain_equal(const struct chain *one, const struct chain *other);
+
 /* Both accept NULL. */
 struct chain *chain_hold(struct chain *chain);
 void chain_release(struct chain **chain);

@@ -390,6 +390,23 @@ const char *tls_peer_name(const struct tls *tls)
     return tls->is_established && tls->peer_name[0] != '\0' ? tls->peer_name : NULL;
 }
 
+bool tls_peer_holds(const struct tls *tls, struct tls_context *context)
+{
+    AUTO_CHAIN struct chain *roots = holdings_client_roots(context);
+    uint32_t flags = 0;
+
+    if (tls->is_client || tls->roots == NULL || roots == NULL || chain_equal(tls->roots, roots))
+        return true;
+    if (!tls->is_established)
+        return false;
+
+    /* The library changes nothing in it, but asks for a pointer that is not const. */
+    const mbedtls_x509_crt *shown = mbedtls_ssl_get_peer_cert(&tls->ssl);
+    mbedtls_x509_crt first = shown != NULL ? *shown : (mbedtls_x509_crt){0};
+    return shown == NULL || mbedtls_x509_crt_verify(&first, &roots->certificates, NULL, NULL,
+                                                    &flags, NULL, NULL) == 0;
+}
+
 void tls_free(struct tls *tls)
 {
     if (tls == NULL)

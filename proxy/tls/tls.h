@@ -65,4 +65,7 @@ const char *tls_wrong_name(const struct tls *tls);
 /* After tls_accept: the common name in the client's verified certificate, or NULL. */
 const char *tls_peer_name(const struct tls *tls);
 
+/* After a reload: false for a session from tls_accept whose client the new client_ca disowns. */
+bool tls_peer_holds(const struct tls *tls, struct tls_context *context);
+
 void tls_free(struct tls *tls);

@@ -224,6 +224,19 @@ class TestTlsListener:
             f"--proxy-cert {ci.certificate} --proxy-key {ci.key} https://ci.test/bytes/3000000 "
             "http://ci.test/bytes/1000 | wc -c").ok() == "3001000\n"
 
+    def test_an_authority_taken_out_of_client_ca_loses_its_connections(self, postern):
+        staying = Authority("staying")
+        write(self.scratch / "clients.pem", self.issuer.pem + staying.pem)
+        proxy = postern.proxy()
+        with self.open(proxy, self.issuer.issue(self.scratch, "ci")) as dropped, \
+                self.open(proxy, staying.issue(self.scratch, "docs")) as kept:
+            assert all(" 200 " in connect(link, "common.test:7") for link in (dropped, kept))
+            write(self.scratch / "clients.pem", staying.pem)
+            proxy.process.send_signal(signal.SIGHUP)
+            assert closes(dropped)
+            kept.sendall(b"!")
+            assert kept.recv(1) == b"!"
+
     def test_sighup_renews_the_certificate_and_survives_a_broken_one(self, postern, host):
         proxy = postern.proxy()
 
