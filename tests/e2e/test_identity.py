@@ -237,6 +237,14 @@ class TestTlsListener:
             kept.sendall(b"!")
             assert kept.recv(1) == b"!"
 
+    def test_the_key_may_be_rsa(self, postern):
+        postern.outside("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj",
+                        "/CN=proxy", "-addext", "subjectAltName=IP:127.0.0.1",
+                        "-keyout", self.server.key, "-out", self.server.certificate).ok()
+        context = ssl.create_default_context(cafile=self.server.certificate)
+        with context.wrap_socket(postern.proxy().connect(), server_hostname="127.0.0.1") as link:
+            assert " 200 " in connect(link, "common.test:7", "ci")
+
     def test_sighup_renews_the_certificate_and_survives_a_broken_one(self, postern, host):
         proxy = postern.proxy()
 

@@ -247,6 +247,18 @@ def test_a_rustls_client_accepts_the_certificates(postern, host, registry, works
     assert host.requests[0].headers["Authorization"] == basic("me:" + "pypi-" * 5)
 
 
+def test_npm_and_pip_install_from_a_private_registry(postern, host, registry, workspace):
+    postern.sh(f"npm install --no-audit --no-update-notifier --registry {registry.npm} "
+               f"--//{registry.HOST}/npm/:_authToken=$TOKEN greeting & npm=$!; "
+               "/usr/bin/python3 -m pip install --disable-pip-version-check --target lib greeting "
+               f"--index-url https://me:$TOKEN@{registry.HOST}/simple/ && wait $npm",
+               "--secret", f"TOKEN={registry.HOST}").ok()
+    assert (workspace / "lib/greeting.py").exists()
+    assert (workspace / "node_modules/greeting").exists()
+    assert {each.headers["Authorization"] for each in host.requests} == {
+        f"Bearer {VALUE}", basic(f"me:{VALUE}")}
+
+
 def test_a_host_known_by_its_address(postern, host):
     postern.sh(f"{BEARER} -f https://{host.V4}/", "--secret", f"TOKEN={host.V4}").ok()
     assert host.requests[0].headers["Authorization"] == f"Bearer {VALUE}"
