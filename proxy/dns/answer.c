@@ -39,6 +39,7 @@ static bool is_allowed(struct answerer *answerer, const struct target *name)
 
     if (verdict.outcome != OUTCOME_REFUSE)
         return true;
+    answerer->has_refused = true;
     record_refusal(&record, VIA_DNS, name, &verdict, NULL);
     if (is_new_lookup(answerer, &record))
         answerer->events.on_record(answerer->events.context, &record);
@@ -114,6 +115,7 @@ bool answer_message(struct answerer *answerer, struct slice message, struct buff
 {
     struct query query;
 
+    answerer->has_refused = false;
     if (query_parse(&query, message))
         return answer_query(answerer, &query, out);
     answer_log_malformed(answerer, "not a well-formed DNS query");

@@ -20,6 +20,7 @@ struct answerer {
     struct names names;
     struct recent_refusal recent[ANSWER_RECENT];
     size_t next_recent;
+    bool has_refused; /* the name in the last message */
 };
 
 /* Appends the reply, if the message gets one. False for a malformed message. */

@@ -1,12 +1,14 @@
 #include "proxy/dns/stub.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "proxy/dns/answer.h"
 #include "proxy/dns/query.h"
+#include "proxy/gate/report.h"
 #include "proxy/net/clock.h"
 #include "proxy/tls/wire.h"
 
@@ -17,6 +19,7 @@ enum {
     DATAGRAMS_PER_TURN = 32,
     ACCEPT_PAUSE_MS = 100,
     LENGTH_SIZE = 2,
+    DELAYED_MAX = 16, /* further refusals are answered at once */
 };
 
 /* One TCP connection. */
@@ -27,7 +30,20 @@ struct stream {
     uint64_t serial;
 };
 
+/* A refusal that waits for its record to be in the log. */
+struct delayed {
+    struct report_wait logging;
+    struct buffer reply; /* empty while the place is free */
+    int fd;              /* its own, so that it outlasts a connection that the client half closes */
+    struct peer {
+        struct sockaddr_storage address;
+        socklen_t size; /* 0 on a connection */
+    } to;
+};
+
 struct stub {
+    struct report *report;
+    struct delayed delayed[DELAYED_MAX];
     struct event_base *base;
     struct answerer answerer;
     struct event *sockets[SOCKETS_MAX];
@@ -54,6 +70,52 @@ static void close_stream(struct stream *stream)
     stream->serial = 0;
 }
 
+/* A reply that is lost is asked for again. */
+static bool send_reply(int fd, const struct buffer *reply, const struct peer *to)
+{
+    return sendto(fd, reply->at, reply->length, MSG_DONTWAIT | MSG_NOSIGNAL,
+                  to->size > 0 ? (const struct sockaddr *)&to->address : NULL,
+                  to->size) == (ssize_t)reply->length;
+}
+
+static void release(struct delayed *delayed)
+{
+    report_cancel(&delayed->logging);
+    if (delayed->reply.length > 0)
+        (void)close(delayed->fd);
+    buffer_free(&delayed->reply);
+}
+
+static void on_logged(void *context)
+{
+    struct delayed *delayed = context;
+
+    (void)send_reply(delayed->fd, &delayed->reply, &delayed->to);
+    release(delayed);
+}
+
+/* Takes the reply, and is true, if it is to be sent later. */
+static bool delay(struct stub *stub, int fd, struct buffer *reply, const struct peer *to)
+{
+    struct delayed *delayed = stub->delayed;
+
+    while (delayed < stub->delayed + DELAYED_MAX && delayed->reply.length > 0)
+        delayed++;
+    if (!stub->answerer.has_refused || delayed == stub->delayed + DELAYED_MAX)
+        return false;
+    *delayed = (struct delayed){.logging = {.on_logged = on_logged, .context = delayed}, .to = *to};
+    if (!report_await(stub->report, &delayed->logging))
+        return false;
+    delayed->fd = fcntl(fd, F_DUPFD, 0);
+    if (delayed->fd < 0) {
+        release(delayed);
+        return false;
+    }
+    delayed->reply = *reply;
+    *reply = (struct buffer){0};
+    return true;
+}
+
 static void on_datagram(int fd, short what, void *context)
 {
     struct stub *stub = context;
@@ -62,17 +124,15 @@ static void on_datagram(int fd, short what, void *context)
     (void)what;
     for (size_t i = 0; i < DATAGRAMS_PER_TURN; i++) {
         char message[QUERY_MAX];
-        struct sockaddr_storage from;
-        socklen_t from_size = sizeof(from);
+        struct peer from = {.size = sizeof(from.address)};
         const ssize_t got = recvfrom(fd, message, sizeof(message), MSG_DONTWAIT,
-                                     (struct sockaddr *)&from, &from_size);
+                                     (struct sockaddr *)&from.address, &from.size);
         if (got < 0)
             return;
         buffer_truncate(&reply, 0);
         (void)answer_message(&stub->answerer, (struct slice){message, (size_t)got}, &reply);
-        if (reply.length > 0 && !reply.failed) /* one that is lost is asked for again */
-            (void)sendto(fd, reply.at, reply.length, MSG_DONTWAIT, (struct sockaddr *)&from,
-                         from_size);
+        if (reply.length > 0 && !reply.failed && !delay(stub, fd, &reply, &from))
+            (void)send_reply(fd, &reply, &from);
     }
 }
 
@@ -88,8 +148,10 @@ static bool answer_on_stream(struct stream *stream, struct slice message)
         return false;
     reply.at[0] = (char)((reply.length - LENGTH_SIZE) >> 8);
     reply.at[1] = (char)(reply.length - LENGTH_SIZE);
-    return send(event_get_fd(stream->event), reply.at, reply.length, MSG_NOSIGNAL) ==
-               (ssize_t)reply.length &&
+
+    const int fd = event_get_fd(stream->event);
+    const struct peer connected = {0};
+    return (delay(stream->stub, fd, &reply, &connected) || send_reply(fd, &reply, &connected)) &&
            is_sound;
 }
 
@@ -164,13 +226,14 @@ static void on_connection(int listener, short what, void *context)
         close_stream(stream);
 }
 
-struct stub *stub_new(struct event_base *base, struct stub_events events)
+struct stub *stub_new(struct event_base *base, struct report *report, struct stub_events events)
 {
     struct stub *stub = calloc(1, sizeof(*stub));
 
     if (stub == NULL)
         return NULL;
     stub->base = base;
+    stub->report = report;
     stub->answerer.events = events;
     stub->pause = evtimer_new(base, on_pause_over, stub);
     if (stub->pause == NULL) {
@@ -214,6 +277,8 @@ void stub_free(struct stub *stub)
 {
     if (stub == NULL)
         return;
+    for (size_t i = 0; i < DELAYED_MAX; i++)
+        release(&stub->delayed[i]);
     for (size_t i = 0; i < STREAMS_MAX; i++)
         close_stream(&stub->streams[i]);
     for (size_t i = 0; i < stub->socket_count; i++)

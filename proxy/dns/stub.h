@@ -10,13 +10,15 @@ struct stub_events {
     void *context;
     /* The verdict on a name, whose port is 0. Any outcome but a refusal gets an address. */
     struct verdict (*judge)(void *context, const struct target *name);
-    /* Takes a record for the log. The query is answered when it returns. */
+    /* Takes a record for the log. */
     void (*on_record)(void *context, struct record *record);
 };
 
+struct report;
 struct stub;
 
-struct stub *stub_new(struct event_base *base, struct stub_events events);
+/* A refused query is answered once `report` has its records in the log. */
+struct stub *stub_new(struct event_base *base, struct report *report, struct stub_events events);
 
 /* Serves a bound UDP socket or a TCP listener. Owns `fd`, whatever the result. */
 bool stub_adopt(struct stub *stub, int fd, bool is_stream);

@@ -318,11 +318,12 @@ static bool assemble(struct process *process, const struct proxy_setup *setup)
 
     server->tls = tls_context_new();
     server->clients = clients_new();
-    server->stub = stub_new(base, (struct stub_events){server, judge_name, on_stub_record});
     server->dialer = dialer_new(base, server->tls);
     server->pipes = pipes_new(base);
     server->questions = questions_new(base, process->outbox, &server->counters);
     server->report = report_new(base, process->outbox, &server->counters, on_record_out, process);
+    server->stub =
+        stub_new(base, server->report, (struct stub_events){server, judge_name, on_stub_record});
     server->drained = evtimer_new(base, on_drained, process);
     if (server->tls == NULL || server->clients == NULL || server->stub == NULL ||
         server->dialer == NULL || server->pipes == NULL || server->questions == NULL ||

@@ -1,8 +1,12 @@
 """The resolver inside `postern run`, which forwards nothing."""
 import ipaddress
 import json
+import signal
+import subprocess
 
 import pytest
+
+from rig import wait_for
 
 PRELUDE = r"""
 import json, socket
@@ -39,6 +43,29 @@ NO_SUCH_NAME = -2
 
 def inside(postern, code, *flags):
     return json.loads(postern.python(PRELUDE + code, "--allow", ".ok.test", *flags).ok())
+
+
+@pytest.mark.parametrize("ask", ["udp", "tcp"])
+def test_a_refusal_is_answered_only_once_it_is_in_the_log(postern, log, ask):
+    run = postern.start("run", "--allow", "ok.test", "--", "/usr/bin/python3", "-uc", PRELUDE + f"""
+import threading
+udp(query("ok.test"))
+print("ready")
+open(0).read()
+asking = threading.Thread(target=lambda: {ask}(query("no.test")) and print("answered"))
+asking.start()
+asking.join(0.2)
+print("others go on" if udp(query("ok.test")) else "")
+""", stdin=subprocess.PIPE)
+    run.wait_output("ready")
+    run.send_signal(signal.SIGSTOP)
+    wait_for(lambda: ") T " in open(f"/proc/{run.pid}/stat").read(), "the supervisor to stop")
+    run.stdin.close()
+    run.wait_output("others go on")
+    assert "answered" not in run.out
+    run.send_signal(signal.SIGCONT)
+    run.wait_output("answered")
+    assert log.records(event="refused", host="no.test")
 
 
 def test_allowed_names_get_steady_synthetic_addresses(postern, host, log):
@@ -102,8 +129,8 @@ link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 for byte in framed(query("ok.test")):
     link.send(bytes([byte]))
 link.sendall(framed(query("no.test")) + framed(query("ok.test").ljust(4096, b"\\0")))
-show(*[receive(link)[3] & 15 for _ in range(3)])
-""") == [0, 3, 0]
+show(*sorted(receive(link)[3] & 15 for _ in range(3)))  # in any order (RFC 7766)
+""") == [0, 0, 3]
 
 
 @pytest.mark.parametrize("code", [
