@@ -146,9 +146,19 @@ static bool drop_capabilities(void)
     return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && syscall(SYS_capset, &header, none) == 0;
 }
 
+static long landlock_version(void)
+{
+    return syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
+}
+
+bool confine_can_hide_files(void)
+{
+    return landlock_version() > 0;
+}
+
 bool confine_restrict(struct fault *fault)
 {
-    const long abi = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
+    const long abi = landlock_version();
 
     if (!drop_capabilities())
         return fault_errno(fault, "cannot confine the proxy: dropping privileges");

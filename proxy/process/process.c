@@ -364,6 +364,11 @@ static bool start_up(struct process *process, struct process_start *start, struc
     process->outbox = outbox_new(server->base, start->socket);
     if (process->outbox == NULL || !assemble(process, start->setup))
         return fault_errno(fault, "cannot start the proxy");
+    /* A run starts too often for this line; `postern doctor` says it there. */
+    if (server->standalone && !confine_can_hide_files())
+        report_notice(server->report,
+                      "this host has no Landlock, so the proxy process can read what its user can; "
+                      "give it a user of its own");
     return confine_restrict(fault) && apply(process, buffer_slice(&start->settings), fault);
 }
 

@@ -264,3 +264,4 @@ def test_the_proxy_serves_without_landlock_or_user_namespaces(postern):
     proxy = postern.proxy("--allow", "a.test:7", wrapper=degraded.WITHOUT_EITHER)
     assert echoes(proxy.tunnel("a.test:7"))
     assert status_field(proxy_pid(proxy), "Seccomp_filters") == "2"  # the wrapper's and its own
+    assert "no Landlock, so the proxy process can read" in proxy.process.err

@@ -52,7 +52,8 @@ static void examine_landlock(struct chart *chart)
         chart_add(chart, "landlock", GRADE_WEAKER,
                   "use Linux 5.19 or later, with landlock in the lsm= boot option",
                   "%s: with namespaces, named pipes of processes outside stay writable",
-                  abi == 0 ? "not available" : "ABI 1, which only the fallback uses");
+                  abi == 0 ? "not available, so the proxy process can read your files"
+                           : "ABI 1, which only the fallback uses");
     else
         chart_add(chart, "landlock", GRADE_OK, NULL, "ABI %d", abi);
 }
