@@ -65,7 +65,7 @@ static bool write_report(const struct query *query, const struct summary *summar
     html_report(summary, buffer_text(&query->scope), &page);
     if (page.failed || strcmp(path, "-") == 0)
         return print_text(&page, fault);
-    if (!storage_replace(path, buffer_slice(&page), 0600, fault))
+    if (!storage_replace_nofollow(path, buffer_slice(&page), 0600, fault))
         return false;
     fault_say("wrote %s", path);
     return true;

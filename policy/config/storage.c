@@ -106,20 +106,19 @@ static bool follow_links(const char *path, struct buffer *real)
     return false;
 }
 
-bool storage_replace(const char *path, struct slice content, mode_t mode, struct fault *fault)
+bool storage_replace_nofollow(const char *path, struct slice content, mode_t mode,
+                              struct fault *fault)
 {
-    AUTO_BUFFER struct buffer real = {0};
     AUTO_BUFFER struct buffer draft = {0};
     struct stat old;
 
-    if (!follow_links(path, &real))
-        return fault_errno(fault, "cannot write %s", path);
-    if (stat(real.at, &old) == 0) {
+    if (lstat(path, &old) == 0) {
         if (!S_ISREG(old.st_mode))
-            return fault_set(fault, "cannot write %s: it is not a regular file", path);
+            return fault_set(fault, "cannot write %s: it is %s", path,
+                             S_ISLNK(old.st_mode) ? "a symbolic link" : "not a regular file");
         mode = old.st_mode & 0777;
     }
-    buffer_printf(&draft, "%s.XXXXXX", real.at);
+    buffer_printf(&draft, "%s.XXXXXX", path);
     if (draft.failed)
         return fault_memory(fault);
 
@@ -127,13 +126,22 @@ bool storage_replace(const char *path, struct slice content, mode_t mode, struct
     if (fd < 0)
         return fault_errno(fault, "cannot write %s", path);
     if (fchmod(fd, mode) == 0 && storage_write_fd(fd, content) && fsync(fd) == 0 &&
-        rename(draft.at, real.at) == 0)
+        rename(draft.at, path) == 0)
         return true;
 
     const int error = errno;
     (void)unlink(draft.at);
     errno = error;
     return fault_errno(fault, "cannot write %s", path);
+}
+
+bool storage_replace(const char *path, struct slice content, mode_t mode, struct fault *fault)
+{
+    AUTO_BUFFER struct buffer real = {0};
+
+    if (!follow_links(path, &real))
+        return fault_errno(fault, "cannot write %s", path);
+    return storage_replace_nofollow(real.at, content, mode, fault);
 }
 
 bool storage_make_folder(const char *path, struct fault *fault)

@@ -30,5 +30,9 @@ bool storage_write_fd(int fd, struct slice bytes);
  */
 bool storage_replace(const char *path, struct slice content, mode_t mode, struct fault *fault);
 
+/* The same for a place that a sandbox may have written: a symbolic link is refused. */
+bool storage_replace_nofollow(const char *path, struct slice content, mode_t mode,
+                              struct fault *fault);
+
 /* Makes a folder and its missing parents, for the user alone. */
 bool storage_make_folder(const char *path, struct fault *fault);

@@ -140,6 +140,14 @@ def test_logged_text_stays_text(postern, log, tmp_path):
     assert report.stat().st_mode & 0o777 == 0o600
 
 
+def test_the_report_follows_no_link_that_a_sandbox_left(postern, home):
+    profile = write(home / ".profile", "mine\n")
+    postern.run("ln", "-s", profile, "report.html").ok()
+    result = postern("log", "--html", "report.html")
+    assert result.returncode == 1 and "symbolic link" in result.stderr
+    assert profile.read_text() == "mine\n"
+
+
 @pytest.mark.parametrize("count", [2000, 2001])
 def test_the_report_says_when_it_leaves_hosts_out(postern, log, count):
     write(log.path, "".join(line(f"h{each}.test") for each in range(count)))
