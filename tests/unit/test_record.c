@@ -129,7 +129,17 @@ TEST(escalated_urls_are_cut_to_their_host)
     static const char *const cases[][2] = {
         {"https://ada:pw@a.test:8443/private?q#f", "https://a.test:8443"},
         {"--url=https://a.test?token=1", "--url=https://a.test"},
-        {"curl https://a.test/my file", "'curl https://a.test'"},
+        {"curl https://a.test/my file", "'curl https://a.test/...'"},
+        {"https://ada:12/w@a.test/", "https://"},
+        {"https://a.test:8443/@scope/name", "https://a.test:8443"},
+        {"a.test/private", "a.test/..."},
+        {"--url=a.test?token=1", "--url=a.test/..."},
+        {"ada:p=w@a.test/private", "a.test/..."},
+        {"curl localhost:3000/private", "'curl localhost:3000/...'"},
+        {"a.test/private?next=https://b.test", "a.test/..."},
+        {"src/main.c", "src/main.c"},
+        {"./conf.d/a", "./conf.d/a"},
+        {"/etc/conf.d/a", "/etc/conf.d/a"},
         {"https://ada:p/w@a.test/", "https://"},
     };
     struct record record;
