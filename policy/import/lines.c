@@ -21,23 +21,40 @@ struct cursor {
     char ending;
     unsigned number;
     char where[WHERE_SIZE];
+    struct buffer *joined; /* holds the current line */
 };
 
-static struct cursor begin(struct slice text)
+static struct cursor begin(struct slice text, struct buffer *joined)
 {
-    return (struct cursor){.rest = text, .ending = ini_line_ending(text)};
+    return (struct cursor){.rest = text, .ending = ini_line_ending(text), .joined = joined};
+}
+
+/* A line that ends in a backslash goes on. Read alone, the next would pass for allowed hosts. */
+static struct slice join_lines(struct cursor *cursor)
+{
+    struct slice part;
+    struct slice whole;
+
+    buffer_truncate(cursor->joined, 0);
+    for (bool goes_on = true; goes_on && cursor->rest.length > 0; cursor->number++) {
+        (void)slice_cut(&cursor->rest, cursor->ending, &whole);
+        whole.length -= slice_ends(whole, "\r");
+        const bool has_comment = slice_cut(&whole, '#', &part);
+        part = slice_trim(part);
+        if (has_comment && part.length == 0 && cursor->joined->length > 0)
+            continue;
+        goes_on = slice_ends(part, "\\");
+        buffer_printf(cursor->joined, "%.*s ", (int)part.length - goes_on, part.at);
+    }
+    return slice_trim(buffer_slice(cursor->joined));
 }
 
 /* The next line that says something, with no comment. */
 static bool next_line(struct cursor *cursor, struct slice *line)
 {
     while (cursor->rest.length > 0) {
-        struct slice whole;
-        (void)slice_cut(&cursor->rest, cursor->ending, &whole);
-        (void)snprintf(cursor->where, sizeof(cursor->where), "line %u", ++cursor->number);
-        whole.length -= slice_ends(whole, "\r");
-        (void)slice_cut(&whole, '#', line);
-        *line = slice_trim(*line);
+        (void)snprintf(cursor->where, sizeof(cursor->where), "line %u", cursor->number + 1);
+        *line = join_lines(cursor);
         if (line->length > 0 && line->at[0] != ';')
             return true;
     }
@@ -146,13 +163,14 @@ static void read_hosts(struct import *import, struct slice line, const char *whe
 void import_read_lines(struct import *import, struct slice text)
 {
     struct access access = {0};
-    struct cursor cursor = begin(text);
+    AUTO_BUFFER struct buffer joined = {0};
+    struct cursor cursor = begin(text, &joined);
     struct slice line;
     struct slice word;
 
     while (next_line(&cursor, &line))
         read_access(line, &access);
-    for (cursor = begin(text); next_line(&cursor, &line);) {
+    for (cursor = begin(text, &joined); next_line(&cursor, &line);) {
         struct slice rest = line;
         (void)ini_next_item(&rest, false, &word);
         if (slice_is(word, "acl"))
@@ -163,7 +181,7 @@ void import_read_lines(struct import *import, struct slice text)
         else
             read_hosts(import, line, cursor.where);
     }
-    import->notes.failed |= access.allowed.failed || access.denied.failed;
+    import->notes.failed |= joined.failed || access.allowed.failed || access.denied.failed;
     list_free(&access.allowed);
     list_free(&access.denied);
 }

@@ -97,6 +97,13 @@ def test_import_follows_what_squid_does_with_each_list(postern):
     assert "/etc/squid/more" in result.stderr and "http_port" in result.stderr
 
 
+def test_import_keeps_a_continued_line_in_its_list(postern):
+    text = "acl bad dstdomain a.test \\\n # why\n b.test\nhttp_access deny bad\n"
+    result = postern("import", "-", input=text)
+    assert rules_in(result.ok()) == ["deny = a.test", "deny = b.test"]
+    assert "line 4" in result.stderr
+
+
 def test_import_takes_no_title_or_block_list_for_allowed_hosts(postern):
     text = "\ufeffAllowed hosts\r\nA.test, a.test\r\n0.0.0.0 ads.test\r\n"
     result = postern("import", "-", input=text)
