@@ -35,10 +35,10 @@ static bool is_tier(const struct record *record)
     return slice_starts(slice_of(record->denial), "tier =");
 }
 
-/* A request that broke no rule of its section: the detail says all, and no line would help. */
-static bool is_ruleless(const struct record *record)
+/* The request itself is at fault: the detail says how, and no line would help. */
+static bool is_faulty(const struct record *record)
 {
-    return record->reason == REASON_REQUEST && record->rule[0] == '\0' && record->detail[0] != '\0';
+    return record->reason == REASON_REQUEST && record->detail[0] != '\0';
 }
 
 static void add_reason(const struct record *record, struct buffer *out)
@@ -63,7 +63,7 @@ static void add_reason(const struct record *record, struct buffer *out)
         buffer_add_text(out, is_denial(record) ? "denied" : "not allowed");
         break;
     case REASON_REQUEST:
-        if (!is_ruleless(record))
+        if (!is_faulty(record) || record->rule[0] != '\0')
             buffer_printf(out, "[inspect %s] passes no %s request like this", record->host, method);
         break;
     case REASON_MALFORMED:
@@ -153,8 +153,8 @@ void hint_headline(const struct record *record, struct buffer *out)
 static void add_explanation(const struct record *record, const char *user_file, struct buffer *out)
 {
     hint_headline(record, out);
-    if (record->event != EVENT_REFUSED || record->reason == REASON_MALFORMED ||
-        is_ruleless(record) || record->host[0] == '\0')
+    if (record->event != EVENT_REFUSED || record->reason == REASON_MALFORMED || is_faulty(record) ||
+        record->host[0] == '\0')
         return;
 
     buffer_add_text(out, ". ");
@@ -186,7 +186,8 @@ void hint_explain(const struct record *record, const char *user_file, struct buf
 
 void hint_brief(const struct record *record, struct buffer *out)
 {
-    const bool has_rule = record->event == EVENT_REFUSED && record->rule[0] != '\0';
+    const bool has_rule =
+        record->event == EVENT_REFUSED && record->rule[0] != '\0' && !is_faulty(record);
 
     if (record->hint[0] != '\0')
         buffer_add_text(out, record->hint);

@@ -17,6 +17,9 @@ static const char *const class_phrases[] = {
     [ADDRESS_OWN] = "an address of this machine",
 };
 
+static const char unclear_path[] =
+    "no rule passes a path with a dot segment, a control character, a fragment or a bad escape";
+
 void record_begin(struct record *record, enum record_event event, enum via via,
                   const struct target *target)
 {
@@ -84,6 +87,8 @@ void record_refusal(struct record *record, enum via via, const struct target *ta
         note_address(record, target, verdict->address_class, resolved);
     else if (verdict->reason == REASON_UNLISTED || verdict->reason == REASON_PORT)
         set_hint(record, "allow", target);
+    else if (verdict->unclear_path)
+        (void)slice_copy(slice_of(unclear_path), record->detail, sizeof(record->detail));
 }
 
 void record_server_name(struct record *record, enum via via, const struct target *tunnel,

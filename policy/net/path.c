@@ -56,6 +56,16 @@ static bool decode_by_habit(struct buffer *text, size_t start, unsigned habits)
     return true;
 }
 
+/* Some servers read an overlong UTF-8 form as the "." or "/" that it stands for. */
+static bool starts_overlong(struct slice text)
+{
+    const uint8_t lead = (uint8_t)text.at[0];
+    const uint8_t next = text.length > 1 ? (uint8_t)text.at[1] : 0;
+
+    return lead == 0xc0 || lead == 0xc1 ||
+           (next == 0x80 && (lead == 0xe0 || lead == 0xf0 || lead >= 0xf8));
+}
+
 static bool is_safe_segment(struct slice segment)
 {
     size_t dots = 0;
@@ -63,8 +73,7 @@ static bool is_safe_segment(struct slice segment)
 
     for (size_t i = 0; i < segment.length; i++) {
         const uint8_t byte = (uint8_t)segment.at[i];
-        /* C0 and C1 begin only the overlong forms that some servers read as "." and "/". */
-        if (byte < ' ' || byte == 0x7f || byte == 0xc0 || byte == 0xc1)
+        if (byte < ' ' || byte == 0x7f || starts_overlong(slice_skip(segment, i)))
             return false;
         dots += byte == '.';
         spaces += byte == ' ';

@@ -87,12 +87,20 @@ static struct verdict refuse_by_section(struct trial *trial, enum author author)
                          OUTCOME_REFUSE, REASON_REQUEST);
 }
 
+static struct verdict refuse_unclear(struct trial *trial)
+{
+    struct verdict verdict = refuse_by_section(trial, AUTHOR_KINDS);
+
+    verdict.unclear_path = true;
+    return verdict;
+}
+
 static struct verdict judge_reading(struct trial *trial, struct slice path)
 {
     const struct rule *rule;
 
     if (!path_read(path, trial->habits, &trial->path))
-        return refuse_by_section(trial, AUTHOR_KINDS);
+        return refuse_unclear(trial);
     rule = run_search(trial, ROLE_REQUEST_DENY, try_rule);
     if (rule != NULL)
         return table_verdict(trial->rules, rule, OUTCOME_REFUSE, REASON_REQUEST);
@@ -124,7 +132,7 @@ struct verdict rules_judge_request(const struct rules *rules, const struct targe
         path = slice_of("/");
     /* No client sends a fragment, and servers differ on whether it is part of the path. */
     if (memchr(path.at, '#', path.length) != NULL)
-        return refuse_by_section(&trial, AUTHOR_KINDS);
+        return refuse_unclear(&trial);
 
     trial.all_habits |= path_habits(path);
     for (; trial.habits < PATH_READINGS && verdict.outcome == OUTCOME_ALLOW; trial.habits++)

@@ -31,6 +31,7 @@ struct verdict {
     const char *file;                 /* where it was written; a flag's name for a flag */
     uint32_t line;                    /* 0 for a flag */
     bool locked;                      /* the user cannot lift this refusal in their own file */
+    bool unclear_path;                /* for REASON_REQUEST: no rule could pass this path */
 };
 
 struct rules;

@@ -218,6 +218,20 @@ TEST(a_request_that_broke_no_rule_gets_no_fix)
     assert_string_equal(text.at, "refused a.test (why)");
 }
 
+TEST(a_path_that_no_rule_can_pass_gets_no_fix)
+{
+    const struct target target = target_of("a.test");
+    const struct verdict verdict = {.reason = REASON_REQUEST, .file = "/u", .unclear_path = true};
+    AUTO_BUFFER struct buffer text = {0};
+    struct record record;
+
+    record_refusal(&record, VIA_HTTP, &target, &verdict, NULL);
+    hint_explain(&record, "~/u.ini", &text);
+    hint_brief(&record, &text);
+    assert_true(strstr(text.at, "[inspect a.test]") && strstr(text.at, "dot segment"));
+    assert_null(strstr(text.at, "change"));
+}
+
 TEST(an_explanation_cannot_start_a_header)
 {
     const struct target target = target_of("a.test");
@@ -242,6 +256,7 @@ int main(void)
         cmocka_unit_test(a_long_escalated_command_is_marked_as_cut),
         cmocka_unit_test(each_reason_has_its_own_fix),
         cmocka_unit_test(a_request_that_broke_no_rule_gets_no_fix),
+        cmocka_unit_test(a_path_that_no_rule_can_pass_gets_no_fix),
         cmocka_unit_test(an_explanation_cannot_start_a_header),
     };
 

@@ -209,10 +209,10 @@ TEST(clients_secrets_and_ports_have_their_own_rules)
 
 TEST(no_reading_of_a_path_slips_past_request_rules)
 {
-    static const char *const allowed[] = {"/repos/acme",       "/repos/acme/a/b?x=/../",
-                                          "/repos/acme/a%2Fb", "/repos/%61cme/",
-                                          "/users/ada/keys",   "/pkg/a.tgz",
-                                          "/repos/acme/100%25"};
+    static const char *const allowed[] = {"/repos/acme",        "/repos/acme/a/b?x=/../",
+                                          "/repos/acme/a%2Fb",  "/repos/%61cme/",
+                                          "/users/ada/keys",    "/pkg/a.tgz",
+                                          "/repos/acme/100%25", "/repos/acme/%e2%80%94"};
     static const char *const refused[] = {"/repos/evil",
                                           "/repos/acme2",
                                           "/repos/acme/../evil",
@@ -222,6 +222,8 @@ TEST(no_reading_of_a_path_slips_past_request_rules)
                                           "/repos/acme/..\\evil",
                                           "/repos/acme/%252e%252e/evil",
                                           "/repos/acme/%c0%ae%c0%ae/evil",
+                                          "/repos/acme/%e0%80%ae%e0%80%ae/evil",
+                                          "/repos/acme/..%f0%80%80%afevil",
                                           "/repos%2facme/a",
                                           "/repos/acme/a%00",
                                           "/repos/acme/%zz",
@@ -250,6 +252,8 @@ TEST(no_reading_of_a_path_slips_past_request_rules)
         if (rules_judge_request(rules, &target, get, slice_of(refused[i])).outcome !=
             OUTCOME_REFUSE)
             fail_msg("%s was allowed", refused[i]);
+    assert_true(rules_judge_request(rules, &target, get, slice_of("/a/../b")).unclear_path);
+    assert_false(rules_judge_request(rules, &target, get, slice_of("/b")).unclear_path);
     assert_string_equal(
         rules_judge_request(rules, &target, slice_of("POST"), slice_of(allowed[0])).rule,
         "[inspect a.test]");
