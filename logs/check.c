@@ -20,7 +20,7 @@ static void add_refusal(const struct policy *policy, const char *client,
 
     record_refusal(&record, VIA_NONE, target, verdict, NULL);
     (void)slice_copy(slice_of(client != NULL ? client : ""), record.client, sizeof(record.client));
-    hint_explain(&record, policy->places.user_file_shown, text);
+    hint_explain(&record, &policy->places, text);
     buffer_add_byte(text, '\n');
     add_origin(verdict, text);
     if (verdict->outcome == OUTCOME_ASK)

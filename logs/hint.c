@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "policy/config/places.h"
+
 static void add_target(struct buffer *out, const char *host, uint16_t port)
 {
     buffer_printf(out, strchr(host, ':') != NULL ? "[%s]" : "%s", host);
@@ -97,9 +99,12 @@ static void add_remote_fix(const struct record *record, struct buffer *out)
         buffer_add_text(out, "Only the proxy's administrator can change that");
 }
 
-static void add_line_to_add(const struct record *record, const char *user_file, struct buffer *out)
+static void add_line_to_add(const struct record *record, const struct places *places,
+                            struct buffer *out)
 {
     static const char key[] = "allow = ";
+    const bool has_file = places_has_user_file(places);
+    const char *user_file = has_file ? places->user_file_shown : "a file for --config";
 
     if (record->client[0] != '\0') {
         buffer_printf(out, "Add \"%s\" under [client %s] in %s", record->hint, record->client,
@@ -107,18 +112,19 @@ static void add_line_to_add(const struct record *record, const char *user_file, 
         return;
     }
     buffer_printf(out, "Add \"%s\" under [network] in %s", record->hint, user_file);
-    if (slice_starts(slice_of(record->hint), key)) {
-        buffer_add_text(out, ", or run outside the sandbox: postern allow ");
+    if (has_file && slice_starts(slice_of(record->hint), key)) {
+        buffer_printf(out, ", or run outside the sandbox: postern allow%s ", places->config_option);
         buffer_add_shell_word(out, record->hint + strlen(key));
     }
 }
 
-static void add_local_fix(const struct record *record, const char *user_file, struct buffer *out)
+static void add_local_fix(const struct record *record, const struct places *places,
+                          struct buffer *out)
 {
     const char *rule = record->rule[0] != '\0' ? record->rule : "the configuration";
 
     if (record->hint[0] != '\0')
-        add_line_to_add(record, user_file, out);
+        add_line_to_add(record, places, out);
     else if (record->locked)
         buffer_printf(out, "Your own file cannot change that: see %s", rule);
     else if (is_denial(record) && is_flag(rule))
@@ -150,7 +156,8 @@ void hint_headline(const struct record *record, struct buffer *out)
         buffer_printf(out, " (%s)", cause.at);
 }
 
-static void add_explanation(const struct record *record, const char *user_file, struct buffer *out)
+static void add_explanation(const struct record *record, const struct places *places,
+                            struct buffer *out)
 {
     hint_headline(record, out);
     if (record->event != EVENT_REFUSED || record->reason == REASON_MALFORMED || is_faulty(record) ||
@@ -158,22 +165,22 @@ static void add_explanation(const struct record *record, const char *user_file, 
         return;
 
     buffer_add_text(out, ". ");
-    if (user_file == NULL) {
+    if (places == NULL) {
         add_remote_fix(record, out);
         return;
     }
-    add_local_fix(record, user_file, out);
+    add_local_fix(record, places, out);
     if (record->port == PORT_SSH && record->hint[0] != '\0')
         buffer_add_text(out, " (to use your SSH agent, also add \"sockets = $SSH_AUTH_SOCK\" under"
                              " [filesystem])");
 }
 
 /* The line goes into an HTTP status line, where a line break would start a header. */
-void hint_explain(const struct record *record, const char *user_file, struct buffer *out)
+void hint_explain(const struct record *record, const struct places *places, struct buffer *out)
 {
     AUTO_BUFFER struct buffer text = {0};
 
-    add_explanation(record, user_file, &text);
+    add_explanation(record, places, &text);
     out->failed |= text.failed;
     for (size_t i = 0; i < text.length; i++) {
         const uint8_t byte = (uint8_t)text.at[i];

@@ -2,13 +2,14 @@
 #pragma once
 
 #include "logs/record.h"
+#include "policy/config/policy.h"
 
 /*
  * Appends one line of printable ASCII for a refusal or a failure, such as
  *   refused pypi.org:443 (not on the allowlist). Add "allow = pypi.org" under [network] in ...
- * With no `user_file`, the reader is a remote client and is shown no local path.
+ * With no `places`, the reader is a remote client and is shown no local path.
  */
-void hint_explain(const struct record *record, const char *user_file, struct buffer *out);
+void hint_explain(const struct record *record, const struct places *places, struct buffer *out);
 
 /* Appends the narrowest rule that covers a target: "pypi.org", "git.test:22". */
 void hint_rule(const struct target *target, struct buffer *out);

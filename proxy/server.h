@@ -13,7 +13,7 @@
 struct server {
     struct event_base *base;
     bool standalone;
-    const char *user_file; /* as hints name it */
+    const struct places *places; /* for hints */
 
     /* A reload replaces these, so no pointer into them may be kept past a turn of the loop. */
     const struct rules *rules;

@@ -98,7 +98,7 @@ static void show(struct journal *journal, const struct record *record)
             console_say(supervisor->console, "further refused hosts are only in: postern log");
         return;
     }
-    hint_explain(record, supervisor->launched->places.user_file_shown, &line);
+    hint_explain(record, &supervisor->launched->places, &line);
     console_say(supervisor->console, "%s", buffer_text(&line));
 }
 
@@ -131,7 +131,7 @@ static void show_summary(const struct journal *journal)
     struct slice line;
 
     summary_judge(journal->summary, supervisor->policy->network.rules);
-    suggest_brief(journal->summary, supervisor->run, &text);
+    suggest_brief(journal->summary, supervisor->launched, supervisor->run, &text);
     for (struct slice rest = buffer_slice(&text); rest.length > 0;) {
         (void)slice_cut(&rest, '\n', &line);
         console_say(supervisor->console, "%.*s", SLICE_ARGS(line));

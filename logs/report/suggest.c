@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "logs/hint.h"
+#include "policy/config/places.h"
 
 enum {
     BRIEF_HOSTS_MAX = 5,
@@ -242,7 +243,22 @@ static void add_brief_hosts(const struct summary *summary, enum record_event eve
     buffer_add_byte(out, '\n');
 }
 
-void suggest_brief(const struct summary *summary, const char *run, struct buffer *out)
+/* Appends the command that shows this run's records, with the options that it needs. */
+static void add_log_command(const struct policy *policy, const char *run, struct buffer *out)
+{
+    const struct slice file = slice_of(policy->log.file);
+    const char *folder = policy->places.state_folder;
+
+    buffer_printf(out, "postern log%s", policy->places.config_option);
+    if (!slice_starts(file, folder) || !slice_is(slice_skip(file, strlen(folder)), "/log.jsonl")) {
+        buffer_add_text(out, " --log ");
+        buffer_add_shell_word(out, policy->log.file);
+    }
+    buffer_printf(out, " --run %s", run);
+}
+
+void suggest_brief(const struct summary *summary, const struct policy *policy, const char *run,
+                   struct buffer *out)
 {
     AUTO_LIST struct list rules = {0};
     const bool learned = summary->counts[EVENT_LEARNED] > 0;
@@ -251,13 +267,15 @@ void suggest_brief(const struct summary *summary, const char *run, struct buffer
         return;
     add_brief_hosts(summary, EVENT_REFUSED, &rules, out);
     add_brief_hosts(summary, EVENT_LEARNED, &rules, out);
-    if (learned) {
-        buffer_printf(out, "for the rules: postern log --run %s --suggest\n", run);
-        return;
+    if (!learned && rules.count > 0 && places_has_user_file(&policy->places)) {
+        buffer_printf(out, "to allow: postern allow%s", policy->places.config_option);
+        for (size_t i = 0; i < rules.count; i++) {
+            buffer_add_byte(out, ' ');
+            buffer_add_shell_word(out, rules.at[i]);
+        }
+        buffer_add_byte(out, '\n');
     }
-    for (size_t i = 0; i < rules.count; i++) {
-        buffer_add_text(out, i == 0 ? "to allow: postern allow " : " ");
-        buffer_add_shell_word(out, rules.at[i]);
-    }
-    buffer_printf(out, "%sfor details: postern log --run %s\n", rules.count > 0 ? "\n" : "", run);
+    buffer_add_text(out, learned ? "for the rules: " : "for details: ");
+    add_log_command(policy, run, out);
+    buffer_add_text(out, learned ? " --suggest\n" : "\n");
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "logs/report/summary.h"
+#include "policy/config/policy.h"
 #include "policy/text/list.h"
 
 /* Sets the standing of every cause, and sorts the summary. It may be called again. */
@@ -24,4 +25,5 @@ void suggest_ini(const struct summary *summary, struct buffer *out);
  * Appends what a run says as it ends, in at most a few lines that each end in a newline: nothing if
  * nothing was refused or learned. The summary has been judged.
  */
-void suggest_brief(const struct summary *summary, const char *run, struct buffer *out);
+void suggest_brief(const struct summary *summary, const struct policy *policy, const char *run,
+                   struct buffer *out);

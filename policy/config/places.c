@@ -212,9 +212,20 @@ bool places_find(struct policy *policy, const char *config, const char *workspac
         return false;
     places_add_shown(places, places->user_file, &shown);
     places->user_file_shown = ledger_keep(policy, buffer_slice(&shown));
+    buffer_truncate(&shown, 0);
+    if (config != NULL) {
+        buffer_add_text(&shown, " --config ");
+        buffer_add_shell_word(&shown, places->user_file);
+    }
+    places->config_option = ledger_keep(policy, buffer_slice(&shown));
     if (places->workspace != NULL && !name_workspace(policy, fault))
         return false;
     return (!shown.failed && !ledger_failed(policy)) || fault_memory(fault);
+}
+
+bool places_has_user_file(const struct places *places)
+{
+    return strcmp(places->user_file_shown, "/dev/null") != 0;
 }
 
 bool places_check_outside(struct fault *fault)
@@ -227,17 +238,10 @@ void places_copy(struct policy *policy, const struct policy *old)
 {
     struct places *places = &policy->places;
     const char **const strings[] = {
-        &places->home,
-        &places->workspace,
-        &places->workspace_id,
-        &places->system_folder,
-        &places->config_folder,
-        &places->state_folder,
-        &places->user_file,
-        &places->user_file_shown,
-        &places->here_file,
-        &policy->ledger->pin_file,
-        &policy->ledger->workspace_file,
+        &places->home,          &places->workspace,        &places->workspace_id,
+        &places->system_folder, &places->config_folder,    &places->state_folder,
+        &places->user_file,     &places->user_file_shown,  &places->config_option,
+        &places->here_file,     &policy->ledger->pin_file, &policy->ledger->workspace_file,
     };
 
     *places = old->places;

@@ -11,6 +11,9 @@ bool places_find(struct policy *policy, const char *config, const char *workspac
  */
 bool places_check_outside(struct fault *fault);
 
+/* False under --config /dev/null, where there is no file to add a rule to. */
+bool places_has_user_file(const struct places *places);
+
 void places_copy(struct policy *policy, const struct policy *old);
 
 /* Appends a path with ~ in place of home. */

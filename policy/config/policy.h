@@ -82,6 +82,7 @@ struct places {
     const char *state_folder;
     const char *user_file;
     const char *user_file_shown; /* with ~ for home, as hints name it */
+    const char *config_option;   /* " --config FILE" for a shell, where that was given; else "" */
     const char *here_file;       /* NULL when there is no workspace */
 };
 

@@ -355,7 +355,7 @@ static bool start_up(struct process *process, struct process_start *start, struc
         .base = new_loop(),
         .standalone = start->setup->standalone,
         .rules = start->setup->policy->network.rules,
-        .user_file = start->setup->policy->places.user_file_shown,
+        .places = &start->setup->policy->places,
         .secrets = start->secrets,
         .spare_fd = -1,
     };

@@ -122,7 +122,7 @@ void farewell_explain_as(struct connection *connection, struct reply reply,
 {
     AUTO_BUFFER struct buffer text = {0};
 
-    hint_explain(record, is_remote(connection) ? NULL : connection->server->user_file, &text);
+    hint_explain(record, is_remote(connection) ? NULL : connection->server->places, &text);
     farewell_reply(connection, reply, buffer_text(&text));
 }
 

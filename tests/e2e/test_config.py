@@ -1,5 +1,6 @@
 """The layers of configuration, and the commands that show and change them."""
 import os
+import re
 
 import pytest
 from rig import wait_for, write
@@ -185,6 +186,17 @@ def test_a_running_proxy_follows_allow_and_deny(postern, host):
     wait_for(lambda: proxy.status("a.test:443") == 200, lambda: "the new rule")
     postern("deny", "--here", ".test").ok()
     wait_for(lambda: proxy.status("a.test:443") == 403, lambda: "the denial")
+
+
+def test_the_commands_in_hints_work_under_another_config_and_log(postern, scratch):
+    flags = "--config", write(scratch / "my rules.ini", ""), "--log", scratch / "other.jsonl"
+    said = postern.run(*flags, "curl", "-s", "http://a.test/")
+    commands = re.findall(r"postern (?:allow|log) .*", said.stdout + said.stderr)
+    assert len(set(commands)) == 2
+    assert "a.test" in postern.outside("sh", "-c", commands[-1]).ok()
+    postern.outside("sh", "-c", commands[0]).ok()
+    assert verdict(postern, *flags[:2], "a.test") and not postern.user_file.exists()
+    assert "/dev/null" not in postern("check", "--config", "/dev/null", "a.test").stdout
 
 
 def test_inside_a_sandbox_allow_says_that_it_cannot(postern):

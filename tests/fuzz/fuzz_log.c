@@ -35,7 +35,8 @@ static void check_record(const struct record *record)
     require(record_parse(&again, buffer_slice(&text))
                 ? again.time_ms == record->time_ms
                 : !record_target(record, &(struct target){0}));
-    hint_explain(record, "~/postern.ini", &text);
+    hint_explain(record, &(struct places){.user_file_shown = "~/postern.ini", .config_option = ""},
+                 &text);
     otlp_add_record(record, &text);
     table_add_record(record, &(struct display){.width = 20}, &text);
     require_only_text(&text);

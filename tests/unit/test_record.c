@@ -164,6 +164,8 @@ TEST(a_long_escalated_command_is_marked_as_cut)
     }
 }
 
+static const struct places places = {.user_file_shown = "~/u.ini", .config_option = ""};
+
 TEST(each_reason_has_its_own_fix)
 {
     static const struct {
@@ -200,7 +202,7 @@ TEST(each_reason_has_its_own_fix)
         AUTO_BUFFER struct buffer remote = {0};
 
         record_refusal(&record, VIA_CONNECT, &target, &cases[i].verdict, NULL);
-        hint_explain(&record, "~/u.ini", &local);
+        hint_explain(&record, &places, &local);
         hint_explain(&record, NULL, &remote);
         assert_string_equal(record.hint, cases[i].hint);
         assert_non_null(strstr(local.at, cases[i].says));
@@ -214,7 +216,7 @@ TEST(a_request_that_broke_no_rule_gets_no_fix)
     const struct record record = {.reason = REASON_REQUEST, .host = "a.test", .detail = "why"};
     AUTO_BUFFER struct buffer text = {0};
 
-    hint_explain(&record, "~/u.ini", &text);
+    hint_explain(&record, &places, &text);
     assert_string_equal(text.at, "refused a.test (why)");
 }
 
@@ -226,7 +228,7 @@ TEST(a_path_that_no_rule_can_pass_gets_no_fix)
     struct record record;
 
     record_refusal(&record, VIA_HTTP, &target, &verdict, NULL);
-    hint_explain(&record, "~/u.ini", &text);
+    hint_explain(&record, &places, &text);
     hint_brief(&record, &text);
     assert_true(strstr(text.at, "[inspect a.test]") && strstr(text.at, "dot segment"));
     assert_null(strstr(text.at, "change"));
@@ -239,7 +241,9 @@ TEST(an_explanation_cannot_start_a_header)
     struct record record;
 
     record_refusal(&record, VIA_CONNECT, &target, &(struct verdict){0}, NULL);
-    hint_explain(&record, "~/\xc3\xa9\r\nX: y", &text);
+    hint_explain(&record,
+                 &(struct places){.user_file_shown = "~/\xc3\xa9\r\nX: y", .config_option = ""},
+                 &text);
     assert_non_null(strstr(text.at, "~/\\xc3\\xa9\\x0d\\x0aX: y"));
 }
 
