@@ -82,7 +82,10 @@ static bool check_trust(struct loader *loader, struct slice content)
         return false;
     ledger->workspace_pinned = pin.exists && pinned.length == content.length &&
                                memcmp(pinned.at, content.at, content.length) == 0;
-    ledger->workspace_trusted |= ledger->workspace_pinned;
+    /* A reload keeps the content of the launch, and so its trust: only revoking ends that. */
+    ledger->workspace_trusted |=
+        ledger->workspace_pinned ||
+        (pin.exists && loader->old != NULL && loader->old->ledger->workspace_trusted);
     return true;
 }
 

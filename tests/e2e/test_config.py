@@ -130,6 +130,19 @@ def test_a_workspace_loosens_only_with_the_content_that_was_trusted(postern, wor
     assert not verdict(postern, "a.test")
 
 
+def test_trusting_an_edit_takes_nothing_from_what_is_running(postern, workspace):
+    path = write(workspace / ".postern.ini", "[network]\nallow = a.test\n")
+    postern("trust", "--yes").ok()
+    proxy = postern.proxy()
+    path.write_text("[network]\nallow = a.test b.test\n")
+    postern("trust", "--yes").ok()
+    postern("allow", "c.test").ok()
+    wait_for(lambda: proxy.status("c.test:443") != 403, lambda: "the reload")
+    assert (proxy.status("a.test:443"), proxy.status("b.test:443")) == (200, 403)
+    postern("trust", "--revoke").ok()
+    wait_for(lambda: proxy.status("a.test:443") == 403, lambda: "the end of trust")
+
+
 def test_trust_asks_on_a_terminal(postern, workspace, tmux):
     write(workspace / ".postern.ini", "[network]\nallow = a.test\n")
     terminal = tmux()
