@@ -77,17 +77,15 @@ static void on_command_exit(void *context, int status, const char *why)
 }
 
 /* A file that the command could write must not change the policy that confines it. */
-static void freeze_sources(const struct run *run, struct policy *policy)
+static bool could_write(const void *plan, const char *path)
 {
-    for (size_t i = 0; i < policy->source_count; i++)
-        policy->sources[i].frozen |= plan_could_write(run->plan, policy->sources[i].path);
+    return plan_could_write(plan, path);
 }
 
 static void on_reload(void *context, struct policy *policy)
 {
     const struct run *run = context;
 
-    freeze_sources(run, policy);
     sandbox_reload(run->sandbox, policy->network.rules);
 }
 
@@ -122,7 +120,7 @@ static bool load_policy(struct run *run, const struct arguments *arguments, stru
     run->plan = policy != NULL ? plan_build(policy, fault) : NULL;
     if (run->plan == NULL)
         return false;
-    freeze_sources(run, policy);
+    policy_freeze(policy, could_write, run->plan);
     return true;
 }
 

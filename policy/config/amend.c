@@ -62,7 +62,7 @@ static bool check_effect(const struct policy *policy, const char *rule)
     return false;
 }
 
-static int check_effects(const struct policy *old, const struct list *rules)
+static int check_effects(struct policy *old, const struct list *rules)
 {
     struct fault fault;
     AUTO_POLICY struct policy *policy = policy_reload(old, &fault);

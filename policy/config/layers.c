@@ -233,7 +233,7 @@ static void copy_list(struct list *to, const struct list *from)
         list_add(to, slice_of(from->at[i]));
 }
 
-struct policy *layers_reload(const struct policy *old, unsigned options, struct fault *fault)
+struct policy *layers_reload(struct policy *old, unsigned options, struct fault *fault)
 {
     struct policy *policy = ledger_new_policy();
 
@@ -242,7 +242,13 @@ struct policy *layers_reload(const struct policy *old, unsigned options, struct 
     copy_list(&policy->ledger->flags, &old->ledger->flags);
     copy_list(&policy->ledger->grants, &old->ledger->grants);
     places_copy(policy, old);
-    return keep_if(policy, read_layers(policy, old, options, fault));
+    policy->ledger->could_write = old->ledger->could_write;
+    policy->ledger->context = old->ledger->context;
+
+    const bool loaded = read_layers(policy, old, options, fault);
+    if (!loaded)
+        ledger_watch(old, policy);
+    return keep_if(policy, loaded);
 }
 
 struct policy *policy_load(const struct arguments *arguments, struct fault *fault)
@@ -250,7 +256,7 @@ struct policy *policy_load(const struct arguments *arguments, struct fault *faul
     return layers_load(arguments, 0, fault);
 }
 
-struct policy *policy_reload(const struct policy *old, struct fault *fault)
+struct policy *policy_reload(struct policy *old, struct fault *fault)
 {
     return layers_reload(old, 0, fault);
 }

@@ -15,4 +15,4 @@ struct policy *layers_load(const struct arguments *arguments, unsigned options,
                            struct fault *fault);
 
 /* As policy_reload, with options. */
-struct policy *layers_reload(const struct policy *old, unsigned options, struct fault *fault);
+struct policy *layers_reload(struct policy *old, unsigned options, struct fault *fault);

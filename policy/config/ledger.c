@@ -121,34 +121,75 @@ static bool read_source(struct source *source, struct snapshot *snapshot, struct
     return fault_errno(fault, "cannot read %s", source->path);
 }
 
-static bool add_source(struct policy *policy, const struct policy *old, const char *path,
-                       enum layer layer, struct fault *fault)
+static bool list_source(struct policy *policy, const char *path, enum layer layer)
 {
     const size_t index = policy->source_count;
     struct source *sources = ledger_grow(policy->sources, index, sizeof(*sources));
 
     if (sources == NULL)
-        return fault_memory(fault);
+        return false;
     policy->sources = sources;
 
     struct snapshot *snapshots = ledger_grow(policy->ledger->snapshots, index, sizeof(*snapshots));
     if (snapshots == NULL)
-        return fault_memory(fault);
+        return false;
     policy->ledger->snapshots = snapshots;
     sources[index] = (struct source){.path = ledger_keep(policy, slice_of(path)), .layer = layer};
     snapshots[index] = (struct snapshot){0};
     policy->source_count++;
+    return true;
+}
 
+static bool is_writable(const struct policy *policy, const char *path)
+{
+    const struct ledger *ledger = policy->ledger;
+
+    return ledger->could_write != NULL && ledger->could_write(ledger->context, path);
+}
+
+static bool add_source(struct policy *policy, const struct policy *old, const char *path,
+                       enum layer layer, struct fault *fault)
+{
+    const size_t index = policy->source_count;
+
+    if (!list_source(policy, path, layer))
+        return fault_memory(fault);
+
+    struct source *source = &policy->sources[index];
+    struct snapshot *snapshot = &policy->ledger->snapshots[index];
     const size_t known = old != NULL ? find_source(old, path, layer) : 0;
     if (old == NULL || known == old->source_count || !old->sources[known].frozen) {
-        const bool read = read_source(&sources[index], &snapshots[index], fault);
-        sources[index].frozen |= layer == LAYER_WORKSPACE;
-        return read;
+        const bool writable = is_writable(policy, path);
+        source->frozen = writable || layer == LAYER_WORKSPACE;
+        return read_source(source, snapshot, fault) &&
+               (!writable || !source->exists ||
+                fault_set(fault, "the command could write %s, so it is read at launch only", path));
     }
-    sources[index].exists = old->sources[known].exists;
-    sources[index].frozen = true;
-    buffer_add(&snapshots[index].content, buffer_slice(&old->ledger->snapshots[known].content));
-    return !snapshots[index].content.failed || fault_memory(fault);
+    source->exists = old->sources[known].exists;
+    source->frozen = true;
+    buffer_add(&snapshot->content, buffer_slice(&old->ledger->snapshots[known].content));
+    return !snapshot->content.failed || fault_memory(fault);
+}
+
+void ledger_watch(struct policy *policy, const struct policy *failed)
+{
+    for (size_t i = 0; i < failed->source_count; i++) {
+        const struct source *source = &failed->sources[i];
+        const size_t index = find_source(policy, source->path, source->layer);
+
+        if (index == policy->source_count && !source->frozen &&
+            list_source(policy, source->path, source->layer))
+            policy->ledger->snapshots[index].status = failed->ledger->snapshots[i].status;
+    }
+}
+
+void policy_freeze(struct policy *policy,
+                   bool (*could_write)(const void *context, const char *path), const void *context)
+{
+    policy->ledger->could_write = could_write;
+    policy->ledger->context = context;
+    for (size_t i = 0; i < policy->source_count; i++)
+        policy->sources[i].frozen |= is_writable(policy, policy->sources[i].path);
 }
 
 bool ledger_read(struct policy *policy, const struct policy *old, const char *path,

@@ -39,6 +39,8 @@ struct ledger {
     struct origin lock;       /* of `locked = true`; its file is NULL if there is none */
     struct setting *settings; /* only with LOAD_EXPLAINED */
     size_t setting_count;
+    bool (*could_write)(const void *context, const char *path); /* from policy_freeze, or NULL */
+    const void *context;
 };
 
 /* An empty policy, or NULL. */
@@ -63,3 +65,6 @@ bool ledger_add_item(struct policy *policy, struct items *items, struct slice te
 bool ledger_read(struct policy *policy, const struct policy *old, const char *path,
                  enum layer layer, struct source *source, struct slice *content,
                  struct fault *fault);
+
+/* Has `policy` watch the sources of a reload that failed, since the cure may be in one of them. */
+void ledger_watch(struct policy *policy, const struct policy *failed);

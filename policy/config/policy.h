@@ -91,7 +91,7 @@ struct source {
     const char *path;
     enum layer layer;
     bool exists;
-    bool frozen; /* the launcher may set it: reloads then keep the content that was read */
+    bool frozen; /* reloads keep the content that was read */
 };
 
 /* An http:// or https:// URL, taken apart. */
@@ -215,8 +215,16 @@ void policy_add_origin(const struct origin *origin, struct buffer *out);
 /* Whether a source has changed since it was read or since the last call. Costs a stat for each. */
 bool policy_changed(struct policy *policy);
 
-/* Reads the layers again, with the same flags and places. `old` stays valid. */
-struct policy *policy_reload(const struct policy *old, struct fault *fault);
+/* Freezes the sources that a sandbox could write. No reload reads such a file for the first time.
+ */
+void policy_freeze(struct policy *policy,
+                   bool (*could_write)(const void *context, const char *path), const void *context);
+
+/*
+ * Reads the layers again, with the same flags and places. `old` stays valid, and after a failure it
+ * also watches the files that the attempt named.
+ */
+struct policy *policy_reload(struct policy *old, struct fault *fault);
 
 /* Adds a rule to a policy for the rest of its life and that of its reloads, from the next one. */
 bool policy_grant(struct policy *policy, const char *rule, struct fault *fault);

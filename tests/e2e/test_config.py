@@ -201,6 +201,25 @@ def test_a_running_proxy_follows_allow_and_deny(postern, host):
     wait_for(lambda: proxy.status("a.test:443") == 403, lambda: "the denial")
 
 
+def test_mending_a_newly_named_preset_reloads(postern):
+    proxy = postern.proxy()
+    preset = write(postern.user_file.parent / "presets/work.ini", "[network]\nalow = a.test\n")
+    postern.config("[network]\nallow = @work\n")
+    wait_for(lambda: "last good policy" in proxy.process.err, lambda: "the warning")
+    preset.write_text("[network]\nallow = a.test\n")
+    wait_for(lambda: proxy.status("a.test:443") == 200, lambda: "the mended preset")
+
+
+def test_no_reload_reads_a_preset_that_the_command_could_write(postern, workspace):
+    (workspace / "presets").mkdir()
+    postern.config("").with_name("presets").symlink_to(workspace / "presets")
+    script = "printf '[network]\\nallow = a.test' >presets/work.ini; touch made; exec sleep 60"
+    run = postern.start("run", "sh", "-c", script)
+    wait_for((workspace / "made").exists, lambda: run.err)
+    postern("allow", "@work").ok()
+    wait_for(lambda: "read at launch only" in run.err, lambda: run.err)
+
+
 def test_the_commands_in_hints_work_under_another_config_and_log(postern, scratch):
     flags = "--config", write(scratch / "my rules.ini", ""), "--log", scratch / "other.jsonl"
     said = postern.run(*flags, "curl", "-s", "http://a.test/")
