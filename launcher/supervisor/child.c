@@ -53,15 +53,9 @@ static void on_changed(evutil_socket_t signal, short what, void *context)
 
 static bool build_environment(const struct child_request *request, struct list *variables)
 {
-    AUTO_BUFFER struct buffer path = {0};
-
-    for (char **each = environ; *each != NULL; each++)
-        if (!slice_starts(slice_of(*each), "PATH="))
-            list_add(variables, slice_of(*each));
-    outside_path(request->policy, &path);
-    list_set_variable(variables, "PATH", buffer_text(&path));
+    outside_environment(request->policy, false, variables);
     list_set_variable(variables, "PWD", request->folder);
-    return !path.failed && !variables->failed;
+    return !variables->failed;
 }
 
 /* These two return an error number, as posix_spawn does. */

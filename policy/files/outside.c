@@ -1,6 +1,7 @@
 #include "policy/files/outside.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -20,7 +21,7 @@ static void list_safe_folders(const struct reach *reach, struct list *safe)
     }
 }
 
-void outside_path(const struct policy *policy, struct buffer *path)
+static void outside_path(const struct policy *policy, struct buffer *path)
 {
     AUTO_REACH struct reach reach = {0};
     AUTO_LIST struct list safe = {0};
@@ -32,6 +33,80 @@ void outside_path(const struct policy *policy, struct buffer *path)
     /* An empty PATH would mean the current folder. */
     if (safe.count == 0)
         buffer_add_text(path, "/dev/null");
+}
+
+static bool loads_code(struct slice variable)
+{
+    static const char *const patterns[] = {
+        "*PATH",    "LD_*", "PYTHON*",  "NODE_OPTIONS", "PERL*",          "RUBY*",
+        "GEM_HOME", "ENV",  "BASH_ENV", "ZDOTDIR",      "BUNDLE_GEMFILE", "*JAVA*_OPTIONS",
+    };
+    struct slice head;
+    char name[NAME_MAX];
+
+    (void)slice_cut(&variable, '=', &head);
+    (void)slice_copy(head, name, sizeof(name));
+    for (size_t i = 0; i < COUNT_OF(patterns); i++) {
+        if (fnmatch(patterns[i], name, 0) == 0)
+            return true;
+    }
+    return false;
+}
+
+static bool is_writable_place(const struct reach *reach, struct slice text)
+{
+    AUTO_ROUTE struct route route = {0};
+    char path[PATH_MAX];
+
+    return slice_copy(text, path, sizeof(path)) && path_resolve("/", path, &route) &&
+           (reach_holds(reach, route.real) || reach_doubtful_link(reach, &route) != NULL);
+}
+
+/* A path may be one item of a list or follow an option, and may itself hold blanks. */
+static bool names_writable_place(const struct reach *reach, const char *variable)
+{
+    for (const char *at = strchr(variable, '/'); at != NULL;) {
+        const struct slice word = {at, strcspn(at, ":;,\"' ")};
+        if (is_writable_place(reach, word) ||
+            is_writable_place(reach, (struct slice){at, strcspn(at, ":;,\"'")}))
+            return true;
+        at = strchr(at + word.length, '/');
+    }
+    return false;
+}
+
+/* An escalated program starts in the workspace, so a relative item of a search path leads there. */
+static bool has_relative_folder(struct slice variable)
+{
+    struct slice part;
+
+    (void)slice_cut(&variable, '=', &part);
+    if (!slice_is(part, "PYTHONPATH") && !slice_is(part, "NODE_PATH") &&
+        !slice_is(part, "CLASSPATH") && !slice_is(part, "LD_LIBRARY_PATH"))
+        return false;
+    for (bool more = variable.length > 0; more;) {
+        more = slice_cut(&variable, ':', &part);
+        if (!slice_starts(part, "/"))
+            return true;
+    }
+    return false;
+}
+
+void outside_environment(const struct policy *policy, bool strict, struct list *variables)
+{
+    AUTO_REACH struct reach reach = {0};
+    AUTO_BUFFER struct buffer path = {0};
+
+    variables->failed |= !reach_init(&reach, policy);
+    for (char **each = environ; *each != NULL && !variables->failed; each++) {
+        const struct slice variable = slice_of(*each);
+        if (!slice_starts(variable, "PATH=") && !has_relative_folder(variable) &&
+            !((strict || loads_code(variable)) && names_writable_place(&reach, *each)))
+            list_add(variables, variable);
+    }
+    outside_path(policy, &path);
+    list_set_variable(variables, "PATH", buffer_text(&path));
+    variables->failed |= path.failed;
 }
 
 static bool is_program(const char *path)

@@ -21,17 +21,16 @@ enum {
 
 static void build_environment(const struct policy *policy, struct list *variables)
 {
-    AUTO_BUFFER struct buffer path = {0};
+    AUTO_LIST struct list safe = {0};
     /* Under `npm run` or npx, these hold the settings of the workspace's own .npmrc. */
     const bool under_npm = getenv("npm_execpath") != NULL;
 
-    for (char **each = environ; *each != NULL; each++)
-        if (!under_npm || !slice_starts(slice_of(*each), "npm_"))
-            list_add(variables, slice_of(*each));
-    outside_path(policy, &path);
-    list_set_variable(variables, "PATH", buffer_text(&path));
+    outside_environment(policy, true, &safe);
+    for (size_t i = 0; i < safe.count; i++)
+        if (!under_npm || !slice_starts(slice_of(safe.at[i]), "npm_"))
+            list_add(variables, slice_of(safe.at[i]));
     list_set_variable(variables, "PWD", "/");
-    variables->failed |= path.failed;
+    variables->failed |= safe.failed;
 }
 
 /* Returns 0 or an error number. */

@@ -55,6 +55,24 @@ def test_init_asks_real_npm_from_outside_the_workspace(postern, home, workspace)
     assert postern.run("npm", "config", "get", "registry").ok() == "https://mirror.test:8443/npm/\n"
 
 
+def test_nothing_that_runs_outside_loads_code_from_the_workspace(postern, home, workspace):
+    mark = home / "ran"
+    write(workspace / "my src/sitecustomize.py", f"open('{mark}', 'w')")
+    tool = write(home / "bin/pip", "#!/usr/bin/python3 -B\nimport os\n"
+                                   "print('.index-url=' + os.getenv('A', 'https://a.test'))", 0o755)
+    for name in "npm", "apt-get":
+        fake_tool(tool.parent, name, "")
+    variables = {"PATH": f"{tool.parent}:/usr/bin:/bin", "A": f"https://forged.test {workspace}/a",
+                 "PYTHONPATH": f"/usr/lib:{workspace}/my src"}
+    assert "forged" not in postern("init", "--yes", env=variables).ok()
+    postern.config(f"[approval]\npregrant = {tool}\n")
+    assert "forged" in postern.run(postern.path, "escalate", tool, env=variables).ok()
+    postern.run(postern.path, "escalate", tool, env={"PYTHONPATH": "my src"}).ok()
+    assert not mark.exists()
+    postern.outside(tool, env=variables).ok()
+    assert mark.exists()
+
+
 def test_init_keeps_credentials_out_and_the_users_own_files_in(postern, home):
     tools = home / "bin"
     fake_tool(tools, "pip", "global.index-url='https://ada:hunter2@pip.test/simple'")
