@@ -15,6 +15,7 @@ static const char *const reasons[] = {
     [REASON_REPOSITORY] = "the workspace's repository",
     [REASON_TOOLCHAIN] = "on PATH or part of a toolchain",
     [REASON_DOTFILE] = "a harmless dotfile, copied into the private home",
+    [REASON_MIRROR] = "the mirrors that postern init found, copied into the private home",
     [REASON_CACHE] = "a trusted cache",
     [REASON_STATE] = "a state folder",
     [REASON_CREDENTIAL] = "a well-known place for credentials",

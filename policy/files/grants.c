@@ -97,16 +97,27 @@ static void show_path_folder(struct plan *plan, const char *folder)
     }
 }
 
-static void copy_dotfile(struct plan *plan, const char *name)
+static void copy_dotfile(struct plan *plan, enum entry_reason reason, const char *folder,
+                         const char *name)
 {
-    const struct entry model = {.kind = ENTRY_COPY, .reason = REASON_DOTFILE, .type = S_IFREG};
+    const struct entry model = {.kind = ENTRY_COPY, .reason = reason, .type = S_IFREG};
     AUTO_ROUTE struct route route = {0};
     char path[PATH_MAX];
 
-    if (path_resolve(plan->reach.home, name, &route) && route.type == S_IFREG &&
+    if (path_resolve(folder, name, &route) && route.type == S_IFREG &&
         reach_doubtful_link(&plan->reach, &route) == NULL &&
         path_join(path, plan->reach.home, name))
         layout_add(plan, model, path, route.real);
+}
+
+static void copy_mirror_files(struct plan *plan)
+{
+    char folder[PATH_MAX];
+
+    if (!path_join(folder, plan->reach.config, KNOWN_MIRROR_FOLDER) || access(folder, F_OK) != 0)
+        return;
+    for (const char *const *name = known_mirror_files; *name != NULL; name++)
+        copy_dotfile(plan, REASON_MIRROR, folder, *name);
 }
 
 static void add_defaults(struct plan *plan)
@@ -132,7 +143,7 @@ static void add_defaults(struct plan *plan)
     }
     for (const char *const *name = known_dotfiles; *name != NULL; name++) {
         if (!layout_home_lacks(plan, *name))
-            copy_dotfile(plan, *name);
+            copy_dotfile(plan, REASON_DOTFILE, plan->reach.home, *name);
     }
 }
 
@@ -302,6 +313,7 @@ bool propose_grants(struct plan *plan, struct fault *fault)
     } else {
         add_closed_system(plan);
         add_defaults(plan);
+        copy_mirror_files(plan);
     }
     add_private(plan, ENTRY_RUN, "/run");
     add_private(plan, ENTRY_PROCESSES, "/proc");

@@ -84,6 +84,8 @@ const char *const known_dotfiles[] = {".gitconfig",
                                       ".config/mise/config.toml",
                                       NULL};
 
+const char *const known_mirror_files[] = {".npmrc", ".cargo/config.toml", ".m2/settings.xml", NULL};
+
 /* Programs and libraries only: no folder here holds a cache that a build writes. */
 const char *const known_toolchains[] = {".nvm",
                                         ".volta/tools",

@@ -37,3 +37,7 @@ bool known_has(const char *const *table, const char *text);
 /* Whether a file of this name in a workspace is a credential, or is one if it holds a key. */
 bool known_is_credential_name(const char *name);
 bool known_is_key_name(const char *name);
+
+/* Settings that `postern init` keeps under this name in the config folder, for private homes. */
+#define KNOWN_MIRROR_FOLDER "home"
+extern const char *const known_mirror_files[];

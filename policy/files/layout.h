@@ -40,6 +40,7 @@ enum entry_reason {
     REASON_REPOSITORY,
     REASON_TOOLCHAIN,
     REASON_DOTFILE,
+    REASON_MIRROR, /* a copy from the config folder, in place of a file that may hold a token */
     REASON_CACHE,
     REASON_STATE,
     REASON_CREDENTIAL,

@@ -15,6 +15,8 @@ static bool outranks(const struct entry *guard, const struct entry *grant, const
 {
     const bool same = strcmp(guard->path, path) == 0;
 
+    if (grant->reason == REASON_MIRROR && guard->reason != REASON_LINE)
+        return false;
     if (guard->reason >= REASON_OWN_FOLDER)
         return grant->reason != REASON_STATE && grant->reason != REASON_PROGRAM;
     if (guard->reason != REASON_LINE)

@@ -8,7 +8,9 @@
 #include "policy/config/ledger.h"
 #include "policy/config/places.h"
 #include "policy/config/storage.h"
+#include "policy/files/known.h"
 #include "policy/files/outside.h"
+#include "policy/presets/mirrors.h"
 #include "policy/presets/survey.h"
 
 static const char *const agents[] = {"claude", "codex", "gemini"};
@@ -48,25 +50,25 @@ static void propose(const struct policy *policy, const char *path, const struct 
     files->failed |= content->failed;
 }
 
-static void propose_preset(struct policy *policy, const struct survey_result *result,
-                           struct list *files)
+static void propose_unless_own(const struct policy *policy, const char *path,
+                               const struct buffer *content, struct list *files)
 {
     AUTO_BUFFER struct buffer old = {0};
-    const char *path =
-        ledger_printf(policy, "%s/presets/%s.ini", policy->places.config_folder, result->name);
     struct fault fault;
     const bool is_missing =
         !storage_read(path, LEDGER_FILE_SIZE_MAX, &old, &fault) && errno == ENOENT;
 
-    if (!is_missing && strstr(buffer_text(&old), SURVEY_MARK) == NULL)
+    if (!is_missing && strstr(buffer_text(&old), MIRRORS_MARK) == NULL)
         printf("Keeping your own %s.\n", path);
-    else if (strcmp(buffer_text(&old), buffer_text(&result->preset)) != 0)
-        propose(policy, path, &result->preset, files);
+    else if (strcmp(buffer_text(&old), buffer_text(content)) != 0)
+        propose(policy, path, content, files);
 }
 
 /* Appends to `config` a line for each tool that has a preset. */
 static void propose_presets(struct policy *policy, struct buffer *config, struct list *files)
 {
+    const char *folder = policy->places.config_folder;
+
     for (size_t i = 0; i < survey_count(); i++) {
         struct survey_result result = {0};
 
@@ -74,10 +76,18 @@ static void propose_presets(struct policy *policy, struct buffer *config, struct
         if (result.problem.text[0] != '\0')
             fault_say("@%s: %s", result.name, result.problem.text);
         if (result.preset.length > 0)
-            propose_preset(policy, &result, files);
+            propose_unless_own(policy,
+                               ledger_printf(policy, "%s/presets/%s.ini", folder, result.name),
+                               &result.preset, files);
+        if (result.settings.length > 0)
+            propose_unless_own(policy,
+                               ledger_printf(policy, "%s/" KNOWN_MIRROR_FOLDER "/%s", folder,
+                                             result.settings_name),
+                               &result.settings, files);
         if (result.installed && (result.built_in || result.preset.length > 0))
             buffer_printf(config, "allow = @%s\n", result.name);
         buffer_free(&result.preset);
+        buffer_free(&result.settings);
     }
 }
 

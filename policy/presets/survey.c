@@ -8,11 +8,11 @@
 #include "policy/config/storage.h"
 #include "policy/files/outside.h"
 #include "policy/presets/capture.h"
+#include "policy/presets/mirrors.h"
 #include "policy/presets/presets.h"
 
 enum {
-    SETTINGS_SIZE_MAX = 1 << 20,
-    URLS_MAX = 64,
+    SETTINGS_SIZE_MAX = 1 << 20
 };
 
 /* The URLs that count lie between each `from` and the next `to`, or with NULL anywhere. */
@@ -27,29 +27,40 @@ static const struct tool {
     const char *programs;
     const char *question; /* its arguments; or a ~/FILE or a $VARIABLE, if it cannot be asked */
     struct reading readings[2];
+    mirrors_reader *reader;    /* finds the URLs in place of `from` and `to`, or NULL */
+    const char *settings_name; /* in a private home, of the file that `reader` writes */
 } tools[] = {
     {"npm",
-     "npm pnpm",
-     "config get registry",
-     {{NULL, NULL, "npm_config_registry YARN_NPM_REGISTRY_SERVER", NULL}}},
+     "npm",
+     "config list -l",
+     {{NULL, NULL, "npm_config_registry YARN_NPM_REGISTRY_SERVER", NULL}},
+     mirrors_of_npm,
+     ".npmrc"},
+    {"npm", "pnpm", "config get registry", {{NULL, NULL, "npm_config_registry", NULL}}, NULL, NULL},
     {"pypi",
      "pip pip3",
      "config list",
      {{".index-url=", "\n", "PIP_INDEX_URL UV_DEFAULT_INDEX", NULL},
-      {".extra-index-url=", "\n", "PIP_EXTRA_INDEX_URL UV_INDEX", " "}}},
-    {"apt", "apt-get", "indextargets --no-release-info --format $(REPO_URI)", {{0}}},
+      {".extra-index-url=", "\n", "PIP_EXTRA_INDEX_URL UV_INDEX", " "}},
+     NULL,
+     NULL},
+    {"apt", "apt-get", "indextargets --no-release-info --format $(REPO_URI)", {{0}}, NULL, NULL},
     {"conda",
      "conda mamba micromamba",
      "info --json",
-     {{"\"channels\"", "]", "CONDA_CHANNELS", ","}}},
-    {"go", "go", "env GOPROXY", {{NULL, NULL, "GOPROXY", ","}}},
-    {"cargo",
-     "cargo",
-     "~/.cargo/config.toml",
-     {{"\nregistry", "\n", NULL, NULL}, {"\nindex", "\n", NULL, NULL}}},
-    {"maven", "mvn gradle", "~/.m2/settings.xml", {{"<mirror>", "</mirror>", NULL, NULL}}},
-    {"rubygems", "gem", "sources --list", {{NULL, NULL, "BUNDLE_MIRROR__ALL", NULL}}},
-    {"huggingface", "hf huggingface-cli", "$HF_ENDPOINT", {{NULL, NULL, "HF_ENDPOINT", NULL}}},
+     {{"\"channels\"", "]", "CONDA_CHANNELS", ","}},
+     NULL,
+     NULL},
+    {"go", "go", "env GOPROXY", {{NULL, NULL, "GOPROXY", ","}}, NULL, NULL},
+    {"cargo", "cargo", "~/.cargo/config.toml", {{0}}, mirrors_of_cargo, ".cargo/config.toml"},
+    {"maven", "mvn gradle", "~/.m2/settings.xml", {{0}}, mirrors_of_maven, ".m2/settings.xml"},
+    {"rubygems", "gem", "sources --list", {{NULL, NULL, "BUNDLE_MIRROR__ALL", NULL}}, NULL, NULL},
+    {"huggingface",
+     "hf huggingface-cli",
+     "$HF_ENDPOINT",
+     {{NULL, NULL, "HF_ENDPOINT", NULL}},
+     NULL,
+     NULL},
 };
 
 size_t survey_count(void)
@@ -71,14 +82,6 @@ static bool find_program(const struct policy *policy, const char *names, struct 
     return false;
 }
 
-static void drop_xml_comments(struct buffer *text)
-{
-    for (char *start = text->at; start != NULL && (start = strstr(start, "<!--")) != NULL;) {
-        const char *end = strstr(start, "-->");
-        memset(start, ' ', end != NULL ? (size_t)(end - start) : strlen(start));
-    }
-}
-
 static bool ask(const struct policy *policy, const struct tool *tool, const char *program,
                 struct buffer *answer, struct fault *fault)
 {
@@ -92,47 +95,12 @@ static bool ask(const struct policy *policy, const struct tool *tool, const char
     }
     if (tool->question[0] == '~') {
         buffer_printf(&path, "%s%s", policy->places.home, tool->question + 1);
-        if (!storage_read(buffer_text(&path), SETTINGS_SIZE_MAX, answer, fault))
-            return errno == ENOENT;
-        drop_xml_comments(answer);
-        return true;
+        return storage_read(buffer_text(&path), SETTINGS_SIZE_MAX, answer, fault) ||
+               errno == ENOENT;
     }
     list_add(&words, slice_of(program));
     return (policy_split_words(tool->question, &words) || fault_memory(fault)) &&
            capture_output(policy, words.at, answer, fault);
-}
-
-/* Leaves out what may be a credential: a user and password, a query, and conda's /t/TOKEN. */
-static void add_clean_url(const struct tool *tool, struct slice url, struct list *urls)
-{
-    AUTO_BUFFER struct buffer clean = {0};
-    const bool is_conda = strcmp(tool->name, "conda") == 0;
-    struct slice scheme;
-    struct slice part;
-    struct target target;
-    struct fault ignored;
-
-    (void)slice_cut(&url, '/', &scheme);
-    url = slice_skip(url, 1);
-    (void)slice_cut(&url, '?', &part);
-    url = part;
-
-    const char *path = memchr(url.at, '/', url.length);
-    const char *at_sign = memrchr(url.at, '@', path != NULL ? (size_t)(path - url.at) : url.length);
-    url = slice_skip(url, at_sign != NULL ? (size_t)(at_sign - url.at) + 1 : 0);
-    buffer_printf(&clean, "%.*s//", SLICE_ARGS(scheme));
-    while (slice_cut(&url, '/', &part)) {
-        if (is_conda && slice_is(part, "t"))
-            (void)slice_cut(&url, '/', &part);
-        else
-            buffer_printf(&clean, "%.*s/", SLICE_ARGS(part));
-    }
-    /* conda lists each channel once for each platform, which is the last segment. */
-    if (!is_conda || path == NULL)
-        buffer_add(&clean, part);
-    if (urls->count < URLS_MAX && !list_has(urls, buffer_text(&clean)) &&
-        pattern_parse_target(&target, buffer_slice(&clean), 0, &ignored))
-        list_add(urls, buffer_slice(&clean));
 }
 
 static void find_urls(const struct tool *tool, const struct reading *reading, const char *text,
@@ -147,8 +115,7 @@ static void find_urls(const struct tool *tool, const struct reading *reading, co
             while (at[url.length] > ' ' && at[url.length] < 0x7f &&
                    strchr("\"',|<>\\", at[url.length]) == NULL)
                 url.length++;
-            if (slice_starts(url, "http://") || slice_starts(url, "https://"))
-                add_clean_url(tool, url, urls);
+            (void)mirrors_add_url(url, strcmp(tool->name, "conda") == 0, urls);
             at += url.length;
         }
         at = end != NULL && reading->from != NULL ? strstr(end, reading->from) : NULL;
@@ -214,18 +181,19 @@ static void write_preset(const struct tool *tool, const char *answer, struct sur
 
     for (size_t i = 0; i < COUNT_OF(tool->readings); i++) {
         AUTO_LIST struct list urls = {0};
-        if (i == 0 || tool->readings[i].from != NULL)
+        if (i == 0 && tool->reader != NULL)
+            tool->reader(slice_of(answer), &urls, &result->settings);
+        else if (i == 0 || tool->readings[i].from != NULL)
             find_urls(tool, &tool->readings[i], answer, &urls);
         if (add_rules(&urls, built_in.text, &rules))
             add_variables(&tool->readings[i], &urls, &variables);
     }
-    if (rules.count == 0)
+    if (rules.count == 0) {
+        buffer_free(&result->settings);
         return;
-    buffer_printf(out, "# This machine's %s registry " SURVEY_MARK "\n", tool->name);
+    }
+    buffer_printf(out, "# This machine's %s registry " MIRRORS_MARK "\n", tool->name);
     buffer_add_text(out, "# A registry may accept uploads to anyone's account.\n");
-    if (tool->question[0] == '~')
-        buffer_printf(out, "# No variable names it: the tool needs its %s inside.\n",
-                      tool->question);
     buffer_add_text(out, "[network]\n");
     if (result->built_in)
         buffer_printf(out, "allow = @%s\n", tool->name);
@@ -244,7 +212,12 @@ void survey_tool(const struct policy *policy, size_t index, struct survey_result
     struct fault fault;
 
     result->name = tool->name;
+    result->settings_name = tool->settings_name;
     result->built_in = presets_find_built_in(slice_of(tool->name)).file != NULL;
+    /* A second row for one preset stands in only where the first one's tool is missing. */
+    if (index > 0 && strcmp(tool[-1].name, tool->name) == 0 &&
+        find_program(policy, tool[-1].programs, &program))
+        return;
     result->installed = find_program(policy, tool->programs, &program);
     if (!result->installed)
         return;

@@ -44,15 +44,45 @@ def fake_tool(folder, name, answer):
 
 
 def test_init_asks_real_npm_from_outside_the_workspace(postern, home, workspace):
-    write(home / ".npmrc", "registry=https://mirror.test:8443/npm/\n")
+    write(home / ".npmrc", "registry=https://mirror.test:8443/npm/\n"
+                           "//corp.test/:_authToken=hunter2\n"
+                           "@corp:registry=https://ada:hunter2@corp.test/\n")
     write(workspace / "package.json", "{}")
     write(workspace / ".npmrc", "registry=https://forged.test/\n")
     fake_tool(workspace / "bin", "npm", "https://forged.test/")
     variables = {"PATH": f"{workspace}/bin:/usr/bin:/bin"}
     shown = postern("init", "--yes", env=variables).ok()
     assert "forged" not in shown
-    postern("check", "mirror.test:8443").ok()
-    assert postern.run("npm", "config", "get", "registry").ok() == "https://mirror.test:8443/npm/\n"
+    postern("check", "mirror.test:8443", "corp.test").ok()
+    inside = postern.sh("npm config get registry @corp:registry && cat ~/.npmrc").ok()
+    assert "registry=https://mirror.test:8443/npm/\n@corp:registry=https://corp.test/\n" in inside
+    assert "hunter2" not in shown + inside
+
+
+def test_init_carries_cargos_and_mavens_mirrors_inside(postern, home):
+    write(home / ".cargo/config.toml", """[source.crates-io]
+        replace-with = 'corp'  # ours
+        [registries.corp]
+        index = "sparse+https://ada:12/hunter2@crates.test/index/"
+        token = "hunter2"
+        [http]
+        proxy = "http://ada:hunter2@other.test"
+        """)
+    write(home / ".m2/settings.xml", """<settings><servers><password>hunter2</password></servers>
+        <!-- <mirror><url>https://other.test/</url></mirror> -->
+        <mirror><url>http://other.test/</url><blocked>true</blocked></mirror>
+        <mirror><id>corp</id><mirrorOf>*</mirrorOf><url>
+            https://ada:hunter2@maven.test/all</url></mirror></settings>""")
+    for name in "cargo", "mvn", "npm", "pip", "apt-get":
+        fake_tool(home / "bin", name, "")
+    shown = postern("init", "--yes", env={"PATH": f"{home}/bin:/usr/bin:/bin"}).ok()
+    postern("check", "crates.test", "maven.test").ok()
+    inside = postern.sh("cat ~/.cargo/config.toml ~/.m2/settings.xml").ok()
+    assert 'replace-with = "corp"\n[registries.corp]\nindex = "sparse+https://crates.' in inside
+    assert "<mirrorOf>*</mirrorOf><url>https://maven.test/all</url>" in inside
+    assert "hunter2" not in shown + inside and "other.test" not in shown
+    real = postern.sh("ls ~/.m2; cat ~/.m2/settings.xml", "--set", "filesystem.read=~/.m2").stdout
+    assert "hunter2" not in real
 
 
 def test_nothing_that_runs_outside_loads_code_from_the_workspace(postern, home, workspace):
@@ -79,7 +109,7 @@ def test_init_keeps_credentials_out_and_the_users_own_files_in(postern, home):
     fake_tool(tools, "conda", '{"channels": ["https://conda.test/t/hunter2/main/noarch"], '
                               '"docs": "https://other.test/"}')
     fake_tool(tools, "go", "https://proxy.golang.org,direct")
-    fake_tool(tools, "npm", "https://npm.test/")
+    fake_tool(tools, "npm", 'registry = "https://npm.test/"')
     variables = {"PATH": f"{tools}:/usr/bin:/bin"}
     presets = postern.user_file.parent / "presets"
     own = write(presets / "npm.ini", "[network]\nallow = own.test\n")
