@@ -43,24 +43,17 @@ static bool make_own_folders(const struct plan *plan, struct fault *fault)
     return storage_make_folder(plan->folder, fault);
 }
 
-/* The folder's name is only a hash, so the path in it settles whose it is. */
+/* The folder's name is a hash, so the path is kept in it for `clean` to show. */
 static bool claim_folder(struct site *site, struct fault *fault)
 {
     const struct plan *plan = site->plan;
-    const char *workspace =
-        plan->policy->places.workspace != NULL ? plan->policy->places.workspace : "";
-    AUTO_BUFFER struct buffer owner = {0};
+    const char *workspace = plan->policy->places.workspace;
 
     site->lock = open(plan->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (site->lock < 0)
         return fault_errno(fault, "cannot open %s", plan->folder);
-
-    AUTO_CLOSE int fd = openat(site->lock, PARTS_PATH_FILE, O_RDONLY | O_CLOEXEC);
-    if (fd >= 0 && storage_read_fd(fd, PATH_MAX, &owner) && owner.length > 0)
-        return strcmp(owner.at, workspace) == 0 ||
-               fault_set(fault, "%s belongs to the workspace %s: rename this one", plan->folder,
-                         owner.at);
-    if (workspace[0] != '\0' && !tree_write(site->lock, PARTS_PATH_FILE, slice_of(workspace), 0600))
+    if (workspace != NULL && faccessat(site->lock, PARTS_PATH_FILE, F_OK, 0) != 0 &&
+        !tree_write(site->lock, PARTS_PATH_FILE, slice_of(workspace), 0600))
         return fault_errno(fault, "cannot write in %s", plan->folder);
     return true;
 }

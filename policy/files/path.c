@@ -1,7 +1,9 @@
 #include "policy/files/path.h"
 
 #include <dirent.h>
+#include <endian.h>
 #include <errno.h>
+#include <mbedtls/md.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -172,12 +174,14 @@ void path_show(struct buffer *text, const char *path, const char *home)
     buffer_add_visible(text, slice_of(path));
 }
 
-/* FNV-1a, taking in the terminator so that ("ab", "c") and ("a", "bc") differ. */
-uint64_t path_hash(uint64_t hash, const char *text)
+bool path_digest(struct slice text, uint64_t digest[PATH_DIGEST_WORDS])
 {
-    hash ^= UINT64_C(0xcbf29ce484222325);
-    do
-        hash = (hash ^ (unsigned char)*text) * UINT64_C(0x100000001b3);
-    while (*text++ != '\0');
-    return hash;
+    if (mbedtls_md(mbedtls_md_info_from_type(MBEDTLS_MD_SHA256), (const unsigned char *)text.at,
+                   text.length, (unsigned char *)digest) != 0) {
+        errno = ENOSYS;
+        return false;
+    }
+    for (size_t i = 0; i < PATH_DIGEST_WORDS; i++)
+        digest[i] = be64toh(digest[i]);
+    return true;
 }

@@ -9,6 +9,10 @@
 
 #define AUTO_ROUTE __attribute__((cleanup(path_route_free)))
 
+enum {
+    PATH_DIGEST_WORDS = 4
+};
+
 /* Where a path leads. Zero it, or set only the two members that filter links. */
 struct route {
     char real[PATH_MAX]; /* has no link, "." or ".." in it */
@@ -48,5 +52,5 @@ int path_compare(const char *left, const char *right);
 /* Appends a path with ~ for `home`, safe for a terminal. */
 void path_show(struct buffer *text, const char *path, const char *home);
 
-/* Folds text into a hash that starts as 0. Not proof against chosen collisions. */
-uint64_t path_hash(uint64_t hash, const char *text);
+/* The SHA-256 of `text`, so that no sandbox can choose a name that passes for another. */
+bool path_digest(struct slice text, uint64_t digest[PATH_DIGEST_WORDS]);

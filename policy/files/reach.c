@@ -76,14 +76,18 @@ void reach_free(struct reach *reach)
 bool reach_workspace_folder(const struct reach *reach, const char *workspace, char out[PATH_MAX])
 {
     char label[LABEL_MAX + 1];
+    uint64_t digest[PATH_DIGEST_WORDS];
 
+    if (!path_digest(slice_of(workspace ? workspace : ""), digest))
+        return false;
     (void)slice_copy(slice_of(workspace ? path_name(workspace) : "none"), label, sizeof(label));
     for (char *at = label; *at != '\0'; at++) {
         if (!isalnum((unsigned char)*at))
             *at = '_';
     }
-    const int length = snprintf(out, PATH_MAX, "%s/" REACH_WORKSPACES "/%s-%016" PRIx64,
-                                reach->state, label, path_hash(0, workspace ? workspace : ""));
+    const int length =
+        snprintf(out, PATH_MAX, "%s/" REACH_WORKSPACES "/%s-%016" PRIx64 "%016" PRIx64,
+                 reach->state, label, digest[0], digest[1]);
     errno = ENAMETOOLONG;
     return length > 0 && length < PATH_MAX;
 }

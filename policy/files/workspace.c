@@ -151,19 +151,33 @@ static void guard_found(void *context, const char *relative, enum scan_type type
 }
 
 /* A plain name also stands for that path, so that it is covered if the host makes it later. */
-static uint64_t guard_plain_names(struct plan *plan, enum entry_kind kind,
-                                  const struct items *patterns, uint64_t stamp)
+static void guard_plain_names(struct plan *plan, enum entry_kind kind, const struct items *patterns)
 {
     for (size_t i = 0; i < patterns->count; i++) {
         const struct item *item = &patterns->at[i];
         const struct entry model = {.kind = kind, .reason = REASON_LINE, .origin = item->origin};
-        if (item->text[0] == '/')
-            continue;
-        if (strpbrk(item->text, "*?[") == NULL)
+        if (item->text[0] != '/' && strpbrk(item->text, "*?[") == NULL)
             layout_guard(plan, model, plan->policy->places.workspace, item->text);
-        stamp = path_hash(stamp, item->text);
     }
-    return stamp;
+}
+
+static bool make_stamp(const struct policy *policy, uint64_t *stamp)
+{
+    const struct items *const lists[] = {&policy->filesystem.hide, &policy->filesystem.protect};
+    AUTO_BUFFER struct buffer text = {0};
+    uint64_t digest[PATH_DIGEST_WORDS];
+
+    buffer_printf(&text, "%s %d", PACKAGE_STRING, NAMES_EDITION);
+    for (size_t list = 0; list < COUNT_OF(lists); list++) {
+        for (size_t i = 0; i < lists[list]->count; i++) {
+            buffer_add_byte(&text, '\0');
+            buffer_add_text(&text, lists[list]->at[i].text);
+        }
+    }
+    if (text.failed || !path_digest(buffer_slice(&text), digest))
+        return false;
+    *stamp = digest[0];
+    return true;
 }
 
 static bool announce_incomplete(struct plan *plan, struct fault *fault)
@@ -192,13 +206,14 @@ bool propose_workspace(struct plan *plan, struct fault *fault)
     if (policy->places.workspace == NULL)
         return true;
     *scan = (struct scan){.root = policy->places.workspace,
-                          .stamp = path_hash(NAMES_EDITION, PACKAGE_STRING),
                           .context = &search,
                           .wants = wants,
                           .found = guard_found,
                           .most_folders = SCAN_FOLDERS_MAX};
-    scan->stamp = guard_plain_names(plan, ENTRY_HIDE, &policy->filesystem.hide, scan->stamp);
-    scan->stamp = guard_plain_names(plan, ENTRY_PROTECT, &policy->filesystem.protect, scan->stamp);
+    if (!make_stamp(policy, &scan->stamp))
+        return fault_memory(fault);
+    guard_plain_names(plan, ENTRY_HIDE, &policy->filesystem.hide);
+    guard_plain_names(plan, ENTRY_PROTECT, &policy->filesystem.protect);
     if (!path_join(file, plan->folder, LAYOUT_SCAN_FILE) ||
         !storage_read(file, SCAN_MEMORY_MAX, &scan->memory, fault))
         buffer_free(&scan->memory);
