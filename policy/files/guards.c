@@ -189,9 +189,11 @@ static void guard_items(struct plan *plan, enum entry_kind kind, const struct it
             .kind = kind, .reason = REASON_LINE, .origin = items->at[i].origin};
         if (path[0] != '/')
             continue;
-        if (strpbrk(path, "*?[") != NULL && access(path, F_OK) != 0)
+        /* A file that is called like the pattern must not stand in for its matches. */
+        const bool pattern = strpbrk(path, "*?[") != NULL;
+        if (pattern)
             guard_matches(plan, model, path);
-        else
+        if (!pattern || access(path, F_OK) == 0)
             layout_guard(plan, model, "/", path);
     }
 }

@@ -12,3 +12,10 @@ def test_a_private_folder_is_named_by_a_strong_hash(postern, workspace):
     postern.run("true").ok()
     digest = hashlib.sha256(bytes(workspace)).hexdigest()[:32]
     assert os.listdir(postern.log.path.parent / "workspaces") == [f"project-{digest}"]
+
+
+def test_a_file_called_like_a_pattern_does_not_switch_it_off(postern, scratch):
+    flags = fs(f"write={scratch}", f"hide={scratch}/*.db")
+    path = write(scratch / "a.db", "sesame")
+    postern.sh(f"touch '{scratch}/*.db'", *flags).ok()
+    assert readable(postern, [path], *flags) == []
