@@ -176,6 +176,7 @@ static void show_piecemeal(struct plan *plan, struct entry model, const char *fo
     AUTO_LIST struct list paths = {0};
     struct stat status;
 
+    model.named_length = strlen(folder);
     path_list_children(folder, &paths);
     for (size_t i = 0; i < paths.count; i++) {
         const char *path = paths.at[i];

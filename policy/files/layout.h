@@ -64,9 +64,10 @@ struct entry {
     enum entry_kind kind;
     enum entry_reason reason;
     struct origin origin;
-    mode_t type;               /* as in struct route */
-    bool idle;                 /* it explains a verdict, but the entries above it do its work */
-    bool dropped;              /* only while the plan is drawn up */
+    size_t named_length; /* for a part of a folder that a line names: the length of that path */
+    mode_t type;         /* as in struct route */
+    bool idle;           /* it explains a verdict, but the entries above it do its work */
+    bool dropped;        /* only while the plan is drawn up */
     const struct entry *above; /* the nearest entry over it that is not idle */
 };
 

@@ -13,12 +13,16 @@ static bool is_grant(const struct entry *entry)
 /* Whether a guard holds against a grant at `path`, which lies within it. */
 static bool outranks(const struct entry *guard, const struct entry *grant, const char *path)
 {
-    const bool same = strcmp(guard->path, path) == 0;
+    const size_t named = grant->named_length > 0 ? grant->named_length : strlen(path);
+    const bool same = strlen(guard->path) == named;
 
     if (grant->reason == REASON_MIRROR && guard->reason != REASON_LINE)
         return false;
     if (guard->reason >= REASON_OWN_FOLDER)
         return grant->reason != REASON_STATE && grant->reason != REASON_PROGRAM;
+    /* A folder that is shown part by part ranks as the whole would: a deeper guard wins. */
+    if (strlen(guard->path) > named)
+        return true;
     if (guard->reason != REASON_LINE)
         return same && grant->origin.layer == LAYER_DEFAULT;
     if (grant->reason == REASON_PROGRAM)
@@ -63,7 +67,8 @@ static void hold_against(struct plan *plan, const struct entry *guard, struct en
         grant->kind = ENTRY_READ;
     else
         return;
-    if (grant->origin.layer != LAYER_DEFAULT && grant->kind != ENTRY_LINK)
+    if (grant->origin.layer != LAYER_DEFAULT && grant->kind != ENTRY_LINK &&
+        (grant->named_length == 0 || strlen(guard->path) <= grant->named_length))
         warn_of_overruled(plan, guard, grant);
 }
 

@@ -19,3 +19,12 @@ def test_a_file_called_like_a_pattern_does_not_switch_it_off(postern, scratch):
     path = write(scratch / "a.db", "sesame")
     postern.sh(f"touch '{scratch}/*.db'", *flags).ok()
     assert readable(postern, [path], *flags) == []
+
+
+def test_reading_home_lifts_no_guard_beneath_it(postern, home):
+    paths = [write(home / name, "sesame")
+             for name in ("keys/id", "cluster", "diary/a", ".config/tool/rc", "shown")]
+    (home / ".ssh").symlink_to("keys")
+    postern.config("[filesystem]\nhide = ~/diary ~/.config\n")
+    env = {"KUBECONFIG": str(home / "cluster")}
+    assert readable(postern, paths, *fs("read=~"), env=env) == [str(home / "shown")]
