@@ -91,13 +91,15 @@ static void protect_or_forbid(struct plan *plan, const char *folder, const char 
         list_printf(&plan->forbidden, "%s/%s", folder, name);
 }
 
-static void list_folders(const char *parent, const char *name, struct list *folders)
+static void list_folders(struct plan *plan, const char *parent, const char *name,
+                         struct list *folders)
 {
     char path[PATH_MAX];
     struct stat status;
     const struct dirent *item;
 
-    if (!path_join(path, parent, name) || lstat(path, &status) != 0 || !S_ISDIR(status.st_mode))
+    if (!path_join(path, parent, name) || lstat(path, &status) != 0 || !S_ISDIR(status.st_mode) ||
+        layout_hide_if_locked(plan, control, path))
         return;
 
     DIR *folder = opendir(path);
@@ -122,8 +124,10 @@ static void guard_controls(struct plan *plan, const char *repository)
     protect_or_forbid(plan, repository, "config.worktree");
     /* git itself never puts one here, and it would make git take its config from elsewhere. */
     list_printf(&plan->forbidden, "%s/commondir", repository);
-    list_folders(repository, "worktrees", &worktrees);
+    list_folders(plan, repository, "worktrees", &worktrees);
     for (size_t i = 0; i < worktrees.count; i++) {
+        if (layout_hide_if_locked(plan, control, worktrees.at[i]))
+            continue;
         protect_or_forbid(plan, worktrees.at[i], "commondir");
         protect_or_forbid(plan, worktrees.at[i], "gitdir");
         protect_or_forbid(plan, worktrees.at[i], "config.worktree");
@@ -137,13 +141,15 @@ static void guard_writable(struct plan *plan, const char *repository)
     AUTO_LIST struct list modules = {0};
 
     guard_controls(plan, repository);
-    list_folders(repository, "modules", &modules);
+    list_folders(plan, repository, "modules", &modules);
     for (size_t i = 0; i < modules.count; i++) {
         const char *folder = modules.at[i];
+        if (layout_hide_if_locked(plan, control, folder))
+            continue;
         const bool is_repository = exists_in(folder, "config") || exists_in(folder, "HEAD");
         if (is_repository)
             guard_controls(plan, folder);
-        list_folders(folder, is_repository ? "modules" : "", &modules);
+        list_folders(plan, folder, is_repository ? "modules" : "", &modules);
     }
     plan->failed |= modules.failed;
 }
@@ -163,6 +169,10 @@ static bool is_writable(const struct plan *plan, const char *repository)
 
 static void guard_repository(struct plan *plan, const char *repository, const char *work_tree)
 {
+    if (layout_hide_if_locked(plan, control, repository)) {
+        (void)slice_copy(slice_of(repository), plan->unread, sizeof(plan->unread));
+        return;
+    }
     protect_settings(plan, repository, work_tree);
     if (is_writable(plan, repository)) {
         guard_writable(plan, repository);

@@ -29,6 +29,25 @@ static void guard_matches(struct plan *plan, struct entry model, const char *pat
     globfree(&matches);
 }
 
+/* The folders that a pattern passes through, in which a lock would hide matches from glob. */
+static void hide_locked_on_way(struct plan *plan, struct entry model, const char *pattern)
+{
+    char start[PATH_MAX];
+
+    (void)slice_copy(slice_of(pattern), start, sizeof(start));
+    while (strpbrk(start, "*?[") != NULL && path_up(start)) {
+        glob_t folders = {0};
+        const int result = glob(start, GLOB_PERIOD | GLOB_NOSORT | GLOB_NOCHECK, NULL, &folders);
+        plan->failed |= result != 0;
+        for (size_t i = 0; result == 0 && i < folders.gl_pathc; i++) {
+            AUTO_ROUTE struct route route = {0};
+            if (path_resolve("/", folders.gl_pathv[i], &route))
+                (void)layout_hide_if_locked(plan, model, route.real);
+        }
+        globfree(&folders);
+    }
+}
+
 static void hide_log(struct plan *plan, const char *file)
 {
     AUTO_ROUTE struct route route = {0};
@@ -191,8 +210,10 @@ static void guard_items(struct plan *plan, enum entry_kind kind, const struct it
             continue;
         /* A file that is called like the pattern must not stand in for its matches. */
         const bool pattern = strpbrk(path, "*?[") != NULL;
-        if (pattern)
+        if (pattern) {
             guard_matches(plan, model, path);
+            hide_locked_on_way(plan, model, path);
+        }
         if (!pattern || access(path, F_OK) == 0)
             layout_guard(plan, model, "/", path);
     }

@@ -1,5 +1,6 @@
 #include "policy/files/layout.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -44,6 +45,8 @@ void layout_guard_route(struct plan *plan, struct entry model, const struct rout
 {
     add_links(plan, model, ENTRY_PROTECT, route);
     model.type = route->type;
+    if (route->refused)
+        (void)layout_hide_if_locked(plan, model, route->real);
     /* People link what they want thrown away to /dev/null, and a sandbox could link to worse. */
     if (route->links.count == 0 ||
         (!path_within(route->real, "/dev") && !path_within(route->real, "/proc") &&
@@ -60,6 +63,25 @@ void layout_guard(struct plan *plan, struct entry model, const char *base, const
     else
         add_links(plan, model, ENTRY_PROTECT, &route);
     plan->failed |= route.links.failed;
+}
+
+bool layout_hide_if_locked(struct plan *plan, struct entry model, const char *real)
+{
+    char folder[PATH_MAX];
+    struct stat status;
+
+    (void)slice_copy(slice_of(real), folder, sizeof(folder));
+    while (lstat(folder, &status) != 0) {
+        if (errno != EACCES || !path_up(folder))
+            return false;
+    }
+    if (!path_is_locked(&status))
+        return false;
+    model.kind = ENTRY_HIDE;
+    model.reason = model.reason == REASON_LINE ? REASON_LINE : REASON_LOCKED;
+    model.type = S_IFDIR;
+    layout_add(plan, model, folder, NULL);
+    return true;
 }
 
 bool layout_home_lacks(const struct plan *plan, const char *relative)

@@ -77,6 +77,7 @@ struct plan {
     char folder[PATH_MAX];      /* what postern keeps for this workspace */
     char second_home[PATH_MAX]; /* the password file's, where $HOME is another; or empty */
     char program[PATH_MAX];     /* postern itself */
+    char unread[PATH_MAX];      /* a repository that is locked; or empty */
     struct entry *entries;      /* in the order of path_compare, starting with "/" */
     size_t count, capacity;
     struct list in_home;   /* the path of each name in home; empty if that cannot be listed */
@@ -115,6 +116,12 @@ void layout_guard_route(struct plan *plan, struct entry model, const struct rout
 
 /* The same for a path, as path_resolve takes it. One that leads nowhere has its links protected. */
 void layout_guard(struct plan *plan, struct entry model, const char *base, const char *path);
+
+/*
+ * A sandbox could lock a folder to keep the next plan from finding what must be guarded in it, and
+ * then unlock it. If the folder at `real` or one above it is locked, hides that and returns true.
+ */
+bool layout_hide_if_locked(struct plan *plan, struct entry model, const char *real);
 
 /* Whether a path from home is sure to be missing. Most in the tables are, and this asks no disk. */
 bool layout_home_lacks(const struct plan *plan, const char *relative);

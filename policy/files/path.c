@@ -74,6 +74,7 @@ bool path_resolve(const char *base, const char *path, struct route *route)
         else if (route->type == 0)
             continue;
         route->type = lstat(route->real, &status) == 0 ? status.st_mode & S_IFMT : 0;
+        route->refused |= route->type == 0 && errno == EACCES;
         if (route->type != S_IFLNK)
             continue;
         if (route->may_follow != NULL && !route->may_follow(route->context, route->real))
@@ -147,6 +148,14 @@ void path_list_children(const char *path, struct list *children)
             list_printf(children, "%s/%s", path[1] == '\0' ? "" : path, item->d_name);
     }
     (void)closedir(folder);
+}
+
+bool path_is_locked(const struct stat *status)
+{
+    const mode_t open_to_owner = S_IRUSR | S_IXUSR;
+
+    return S_ISDIR(status->st_mode) && (status->st_mode & open_to_owner) != open_to_owner &&
+           status->st_uid == geteuid();
 }
 
 static int rank(char byte)

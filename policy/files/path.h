@@ -2,7 +2,7 @@
 #pragma once
 
 #include <limits.h>
-#include <sys/types.h>
+#include <sys/stat.h>
 
 #include "policy/text/buffer.h"
 #include "policy/text/list.h"
@@ -17,6 +17,7 @@ enum {
 struct route {
     char real[PATH_MAX]; /* has no link, "." or ".." in it */
     mode_t type;         /* the S_IFMT bits of what is there, or 0 if nothing is */
+    bool refused;        /* a folder on the way could not be searched */
     struct list links;   /* the real path of each link that was followed */
     bool (*may_follow)(const void *context, const char *link);
     const void *context;
@@ -45,6 +46,9 @@ bool path_up(char *path);
 
 /* Adds the path of each name in a folder. One that cannot be read has none. */
 void path_list_children(const char *path, struct list *children);
+
+/* Whether this is a folder of the user's own that the user may not list or search. */
+bool path_is_locked(const struct stat *status);
 
 /* As strcmp, in an order that puts what a folder holds right after that folder. */
 int path_compare(const char *left, const char *right);

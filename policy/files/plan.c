@@ -62,6 +62,11 @@ static bool find_places(struct plan *plan, struct fault *fault)
 
 static bool check_whole(const struct plan *plan, struct fault *fault)
 {
+    if (plan->unread[0] != '\0')
+        return fault_set(fault,
+                         "cannot tell which hooks to protect, since the repository %s cannot be "
+                         "read: open it with chmod u+rx",
+                         plan->unread);
     if (plan->failed && plan->count == LAYOUT_ENTRIES_MAX)
         return fault_set(
             fault,

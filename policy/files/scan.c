@@ -199,14 +199,13 @@ static void follow_names(struct walk *walk, const char *folder, struct slice nam
 static void visit(struct walk *walk, const char *folder)
 {
     const char *path = folder[0] == '\0' ? "." : folder;
-    const mode_t open_to_owner = S_IRUSR | S_IXUSR;
     struct stat status;
     struct slice names;
 
     if (fstatat(walk->root, path, &status, AT_SYMLINK_NOFOLLOW) != 0 || !S_ISDIR(status.st_mode))
         return;
     /* A sandbox could lock a folder to keep the next scan out, and unlock it afterwards. */
-    if ((status.st_mode & open_to_owner) != open_to_owner && status.st_uid == geteuid()) {
+    if (path_is_locked(&status)) {
         walk->scan->found(walk->scan->context, path, SCAN_LOCKED);
         return;
     }

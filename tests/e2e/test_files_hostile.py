@@ -28,3 +28,25 @@ def test_reading_home_lifts_no_guard_beneath_it(postern, home):
     postern.config("[filesystem]\nhide = ~/diary ~/.config\n")
     env = {"KUBECONFIG": str(home / "cluster")}
     assert readable(postern, paths, *fs("read=~"), env=env) == [str(home / "shown")]
+
+
+@pytest.mark.parametrize("locked", [".", "a"])
+def test_a_locked_folder_does_not_keep_matches_from_a_glob(postern, scratch, locked):
+    flags = fs(f"write={scratch}", f"hide={scratch}/d/*/key")
+    write(scratch / "d/a/key", "sesame")
+    postern.sh(f"chmod 0 {scratch}/d/{locked}", *flags).ok()
+    out = postern.sh(f"cd {scratch}; chmod 700 d d/a; cat d/a/key", *flags).stdout
+    postern.outside("chmod", "-R", "u+rwx", scratch).ok()
+    assert out == ""
+
+
+@pytest.mark.parametrize("locked", [".git", ".git/modules", ".git/modules/m"])
+def test_a_locked_repository_keeps_its_controls(postern, scratch, locked):
+    source = make_repository(scratch / "source.git")
+    postern.outside("sh", "-ec", "git init -q; "
+                    f"git -c protocol.file.allow=always submodule add {source} m").ok()
+    postern.sh(f"chmod 0 {locked}", *fs("git=writable")).ok()
+    result = postern.sh(f"chmod 700 {locked}; ! echo >>.git/modules/m/config", *fs("git=writable"))
+    os.chmod(locked, 0o700)
+    assert result.returncode == (125 if locked == ".git" else 0), result.stderr
+    assert "aside" not in result.stderr
