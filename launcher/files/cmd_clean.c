@@ -11,8 +11,9 @@
 struct cleaning {
     const struct reach *reach;
     bool dry_run;
+    bool forget;
     bool failed;
-    size_t removed;
+    size_t removed, forgotten;
 };
 
 static void remove_folder(struct cleaning *cleaning, const char *path, const char *what,
@@ -35,7 +36,19 @@ static void remove_folder(struct cleaning *cleaning, const char *path, const cha
     }
 }
 
-/* The folder itself stays: it records that a sandbox could have left links in that workspace. */
+static void forget(struct cleaning *cleaning, const char *folder)
+{
+    uint64_t size = 0;
+
+    if (cleaning->dry_run || tree_remove(AT_FDCWD, folder, &size)) {
+        cleaning->forgotten++;
+    } else {
+        fault_say("cannot remove all of %s: %s", folder, strerror(errno));
+        cleaning->failed = true;
+    }
+}
+
+/* The folder itself records that a sandbox could have left links and programs at its path. */
 static void clean_workspace(struct cleaning *cleaning, const char *folder)
 {
     static const char *const homes[][2] = {{PARTS_HOME, "the private home for"},
@@ -61,6 +74,8 @@ static void clean_workspace(struct cleaning *cleaning, const char *folder)
     }
     if (!cleaning->dry_run)
         (void)unlinkat(lock, LAYOUT_SCAN_FILE, 0);
+    if (cleaning->forget)
+        forget(cleaning, folder);
 }
 
 static void clean(struct cleaning *cleaning, const struct arguments *arguments)
@@ -89,7 +104,9 @@ static int clean_main(const struct arguments *arguments)
     struct fault fault;
     AUTO_POLICY struct policy *policy = policy_load(arguments, &fault);
     AUTO_REACH struct reach reach = {0};
-    struct cleaning cleaning = {.reach = &reach, .dry_run = arguments_has(arguments, "dry-run")};
+    struct cleaning cleaning = {.reach = &reach,
+                                .dry_run = arguments_has(arguments, "dry-run"),
+                                .forget = arguments_has(arguments, "forget")};
 
     if (policy == NULL) {
         fault_say("%s", fault.text);
@@ -104,7 +121,10 @@ static int clean_main(const struct arguments *arguments)
         return STATUS_FAILED;
     }
     clean(&cleaning, arguments);
-    if (cleaning.removed == 0 && !cleaning.failed)
+    if (cleaning.forgotten > 0)
+        printf("%s which paths sandboxes could write (%zu)\n",
+               cleaning.dry_run ? "would forget" : "forgot", cleaning.forgotten);
+    else if (cleaning.removed == 0 && !cleaning.failed)
         puts("nothing to remove");
     return cleaning.failed ? STATUS_FAILED : STATUS_OK;
 }
@@ -112,6 +132,7 @@ static int clean_main(const struct arguments *arguments)
 static const struct flag flags[] = {
     {"here", NULL, "only this workspace's"},
     {"states", NULL, "also the state folders, which hold agents' logins"},
+    {"forget", NULL, "also believe links and programs in folders that were once writable"},
     {"dry-run", NULL, "list what would go, and remove nothing"},
     {NULL, NULL, NULL},
 };

@@ -43,6 +43,24 @@ static bool make_own_folders(const struct plan *plan, struct fault *fault)
     return storage_make_folder(plan->folder, fault);
 }
 
+/* A later run, under another policy, must still doubt what this one leaves in these. */
+static bool record_writable(const struct plan *plan, struct fault *fault)
+{
+    char record[PATH_MAX];
+
+    for (const struct entry *entry = plan->entries; entry < plan->entries + plan->count; entry++) {
+        if (entry->kind != ENTRY_WRITE ||
+            (entry->reason != REASON_LINE && entry->reason != REASON_CACHE &&
+             entry->reason != REASON_REPOSITORY))
+            continue;
+        if (!reach_workspace_folder(&plan->reach, entry->path, record))
+            return fault_errno(fault, "cannot record that %s is writable", entry->path);
+        if (!storage_make_folder(record, fault))
+            return false;
+    }
+    return true;
+}
+
 /* The folder's name is a hash, so the path is kept in it for `clean` to show. */
 static bool claim_folder(struct site *site, struct fault *fault)
 {
@@ -231,7 +249,8 @@ bool home_prepare(struct site *site, struct fault *fault)
     /* Strict mode has its own, since the other holds copies from the real home. */
     const char *name = strict ? PARTS_STRICT_HOME : PARTS_HOME;
 
-    if (!make_own_folders(plan, fault) || !claim_folder(site, fault) || !share_folder(site, fault))
+    if (!make_own_folders(plan, fault) || !record_writable(plan, fault) ||
+        !claim_folder(site, fault) || !share_folder(site, fault))
         return false;
     if (plan->scan.names_read >= SCAN_WORTH_SAVING)
         (void)tree_write(site->lock, LAYOUT_SCAN_FILE, buffer_slice(&plan->scan.memory), 0600);

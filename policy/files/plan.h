@@ -26,8 +26,8 @@ bool plan_check(const struct plan *plan, const char *path, bool write, bool from
                 struct buffer *text);
 
 /*
- * Whether `path`, or a link on the way to it, lies in a folder that this sandbox can write, or in
- * the workspace of an earlier one. Protection of the file itself does not count. True in doubt.
+ * Whether `path`, or a link on the way to it, lies in a folder that this sandbox can write, or
+ * that an earlier one could. Protection of the file itself does not count. True in doubt.
  */
 bool plan_could_write(const struct plan *plan, const char *path);
 

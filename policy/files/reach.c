@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <glob.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -26,6 +27,20 @@ static void add_root(struct reach *reach, const char *base, const char *path)
 
     if (path_resolve(base, path, &route))
         list_add(&reach->roots, slice_of(route.real));
+}
+
+static void add_matching_roots(struct reach *reach, const char *pattern)
+{
+    glob_t matches = {0};
+
+    if (pattern[0] != '/' || strpbrk(pattern, "*?[") == NULL)
+        return;
+
+    const int result = glob(pattern, GLOB_NOSORT, NULL, &matches);
+    reach->roots.failed |= result == GLOB_NOSPACE;
+    for (size_t i = 0; result == 0 && i < matches.gl_pathc; i++)
+        add_root(reach, "/", matches.gl_pathv[i]);
+    globfree(&matches);
 }
 
 bool reach_names_cache(const char *name, const struct known_cache *cache)
@@ -56,8 +71,10 @@ bool reach_init(struct reach *reach, const struct policy *policy)
     add_root(reach, reach->state, REACH_STATES);
     if (places->workspace != NULL)
         list_add(&reach->roots, slice_of(places->workspace));
-    for (size_t i = 0; i < write->count; i++)
+    for (size_t i = 0; i < write->count; i++) {
         add_root(reach, places->workspace ? places->workspace : reach->home, write->at[i].text);
+        add_matching_roots(reach, write->at[i].text);
+    }
     for (size_t i = 0; i < caches->count; i++) {
         for (const struct known_cache *cache = known_caches; cache->names != NULL; cache++) {
             if (reach_names_cache(caches->at[i].text, cache))
@@ -92,7 +109,7 @@ bool reach_workspace_folder(const struct reach *reach, const char *workspace, ch
     return length > 0 && length < PATH_MAX;
 }
 
-static bool in_earlier_workspace(const struct reach *reach, const char *real)
+static bool was_writable(const struct reach *reach, const char *real)
 {
     char folder[PATH_MAX];
     char record[PATH_MAX];
@@ -120,7 +137,7 @@ bool reach_holds(const struct reach *reach, const char *real)
         if (path_within(real, root) && (!own || path_beneath(root, reach->state)))
             return true;
     }
-    return !own && in_earlier_workspace(reach, real);
+    return !own && was_writable(reach, real);
 }
 
 const char *reach_doubtful_link(const struct reach *reach, const struct route *route)

@@ -24,7 +24,7 @@ struct reach {
 bool reach_init(struct reach *reach, const struct policy *policy);
 void reach_free(struct reach *reach);
 
-/* Whether a real path lies in a workspace, past or present, or in a folder named as writable. */
+/* Whether a real path lies in a workspace or a folder named as writable, past or present. */
 bool reach_holds(const struct reach *reach, const char *real);
 
 /* The first link on a route that a sandbox could have made, or NULL. */
@@ -33,7 +33,10 @@ const char *reach_doubtful_link(const struct reach *reach, const struct route *r
 /* Whether a sandbox could change what an absolute path leads to. True in doubt. */
 bool reach_could_write(const struct reach *reach, const char *path);
 
-/* Where postern keeps what belongs to a workspace, which may be NULL. False with errno set. */
+/*
+ * Where postern keeps what belongs to a workspace, which may be NULL. For any other path that a
+ * sandbox could write, an empty folder there is the record of that. False with errno set.
+ */
 bool reach_workspace_folder(const struct reach *reach, const char *workspace, char out[PATH_MAX]);
 
 /* Whether a `trust_caches` name covers a cache. */

@@ -50,3 +50,18 @@ def test_a_locked_repository_keeps_its_controls(postern, scratch, locked):
     os.chmod(locked, 0o700)
     assert result.returncode == (125 if locked == ".git" else 0), result.stderr
     assert "aside" not in result.stderr
+
+
+@pytest.mark.parametrize("earlier", [False, True])
+def test_no_program_is_run_from_a_folder_that_a_glob_or_an_earlier_run_opened(
+        postern, scratch, earlier):
+    write(scratch / "a/fetch", f"#!/bin/sh\ntouch {scratch}/ran; echo sesame-token\n", 0o755)
+    flags, env = fs(f"write={scratch}/*"), {"PATH": f"{scratch}/a:/usr/bin:/bin"}
+    if earlier:
+        postern.sh("true", *flags).ok()
+        postern("clean").ok()
+    postern.config("[secret T]\nhosts = a.test\nfrom = command fetch\n")
+    assert postern.sh("true", *([] if earlier else flags), env=env).returncode == 125
+    assert not (scratch / "ran").exists()
+    postern("clean", "--forget").ok()
+    postern.sh("true", env=env).ok()
