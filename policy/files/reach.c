@@ -140,18 +140,6 @@ bool reach_holds(const struct reach *reach, const char *real)
     return !own && was_writable(reach, real);
 }
 
-const char *reach_doubtful_link(const struct reach *reach, const struct route *route)
-{
-    char folder[PATH_MAX];
-
-    for (size_t i = 0; i < route->links.count; i++) {
-        (void)slice_copy(slice_of(route->links.at[i]), folder, sizeof(folder));
-        if (path_up(folder) && reach_holds(reach, folder))
-            return route->links.at[i];
-    }
-    return NULL;
-}
-
 /* An owner can give itself any permission; a sticky folder keeps others' files from the rest. */
 static bool user_can_replace(const char *real)
 {
@@ -182,6 +170,21 @@ static bool has_process_link(const struct route *route)
     return false;
 }
 
+const char *reach_doubtful_link(const struct reach *reach, const struct route *route)
+{
+    const bool open = reach->policy->sandbox.mode == MODE_NETWORK;
+    char folder[PATH_MAX];
+
+    for (size_t i = 0; i < route->links.count; i++) {
+        const char *link = route->links.at[i];
+        (void)slice_copy(slice_of(link), folder, sizeof(folder));
+        if ((path_up(folder) && reach_holds(reach, folder)) ||
+            (open && !is_own(reach, link) && user_can_replace(link)))
+            return link;
+    }
+    return NULL;
+}
+
 bool reach_could_write(const struct reach *reach, const char *path)
 {
     AUTO_ROUTE struct route route = {0};
@@ -190,11 +193,6 @@ bool reach_could_write(const struct reach *reach, const char *path)
         return true;
     if (reach_holds(reach, route.real) || reach_doubtful_link(reach, &route) != NULL)
         return true;
-    if (reach->policy->sandbox.mode != MODE_NETWORK || is_own(reach, route.real))
-        return false;
-    for (size_t i = 0; i < route.links.count; i++) {
-        if (!is_own(reach, route.links.at[i]) && user_can_replace(route.links.at[i]))
-            return true;
-    }
-    return user_can_replace(route.real);
+    return reach->policy->sandbox.mode == MODE_NETWORK && !is_own(reach, route.real) &&
+           user_can_replace(route.real);
 }

@@ -65,3 +65,11 @@ def test_no_program_is_run_from_a_folder_that_a_glob_or_an_earlier_run_opened(
     assert not (scratch / "ran").exists()
     postern("clean", "--forget").ok()
     postern.sh("true", env=env).ok()
+
+
+def test_in_network_mode_any_link_of_the_users_is_doubted(postern, home):
+    write(home / "diary/a", "sesame"), write(home / "out")
+    flags = ["--mode", "network", *fs("hide=~/diary", "write=~/out")]
+    postern.sh("ln -sf diary/a ~/out", *flags).ok()
+    result = postern.sh("cat ~/out", *flags)
+    assert result.returncode == 125 and "could have made" in result.stderr
