@@ -1,11 +1,9 @@
 /* Prepares what outlasts a run: postern's folders, and each workspace's private home. */
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "launcher/files/parts.h"
@@ -109,11 +107,12 @@ static bool copy_dotfile(int home, const struct entry *entry)
     AUTO_BUFFER struct buffer filtered = {0};
     struct stat old;
     struct stat real;
-    struct fault ignored;
 
-    if (stat(entry->text, &real) != 0 ||
+    /* The original may lie in a workspace, where a running sandbox can swap it for a link. */
+    AUTO_CLOSE int original = tree_open_file(AT_FDCWD, entry->text);
+    if (original < 0 || fstat(original, &real) != 0 || !S_ISREG(real.st_mode) ||
         (copy >= 0 && fstat(copy, &old) == 0 && is_newer(old.st_mtim, real.st_ctim)) ||
-        !storage_read(entry->text, DOTFILE_MAX, &content, &ignored))
+        !storage_read_fd(original, DOTFILE_MAX, &content))
         return true;
     if (strcmp(name, ".gitconfig") != 0 && strcmp(name, ".config/git/config") != 0)
         return tree_write(home, name, buffer_slice(&content), 0600);
@@ -201,10 +200,8 @@ static bool ignore_hidden(const struct plan *plan, int home)
 {
     static const char name[] = ".config/git/ignore";
     static const char mark[] = "\n# Hidden by postern:\n";
-    const struct open_how how = {.flags = O_RDONLY | O_NONBLOCK | O_CLOEXEC,
-                                 .resolve = RESOLVE_NO_SYMLINKS};
     const char *workspace = plan->policy->places.workspace;
-    AUTO_CLOSE int fd = (int)syscall(SYS_openat2, home, name, &how, sizeof(how));
+    AUTO_CLOSE int fd = tree_open_file(home, name);
     AUTO_BUFFER struct buffer text = {0};
 
     if (fd >= 0)

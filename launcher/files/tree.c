@@ -40,6 +40,14 @@ int tree_open_host(const char *path)
     return open_without_links(AT_FDCWD, path);
 }
 
+int tree_open_file(int base, const char *path)
+{
+    const struct open_how how = {.flags = O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC,
+                                 .resolve = RESOLVE_NO_SYMLINKS};
+
+    return (int)syscall(SYS_openat2, base, path, &how, sizeof(how));
+}
+
 bool tree_remove_empty(int folder, const char *name)
 {
     struct stat status;

@@ -14,6 +14,9 @@ int tree_open(int base, const char *path);
 /* As tree_open, for an absolute path as this process sees it. */
 int tree_open_host(const char *path);
 
+/* For reading, through no link at all. An absolute path is taken as this process sees it. */
+int tree_open_file(int base, const char *path);
+
 /* Opens the folder that holds `path`, making what is missing and moving aside what is in the way.
  */
 int tree_make_parent(int base, const char *path);

@@ -1,9 +1,10 @@
 """What one sandbox leaves behind must not loosen the next, nor mislead postern outside."""
+import fcntl
 import hashlib
 import os
 
 import pytest
-from rig import write
+from rig import wait_for, write
 from rig.services import make_repository
 from test_files import fs, readable
 
@@ -73,3 +74,17 @@ def test_in_network_mode_any_link_of_the_users_is_doubted(postern, home):
     postern.sh("ln -sf diary/a ~/out", *flags).ok()
     result = postern.sh("cat ~/out", *flags)
     assert result.returncode == 125 and "could have made" in result.stderr
+
+
+def test_a_dotfile_that_is_swapped_for_a_link_during_the_launch_is_not_copied(postern, home):
+    postern.run("true").ok()
+    key = write(home / ".ssh/id_rsa", "sesame")
+    (home / ".vimrc").symlink_to(write(home / "project/vimrc", "set nu"))
+    folder = next((postern.log.path.parent / "workspaces").iterdir())
+    lock = os.open(folder, os.O_RDONLY)
+    # The launch waits for this lock, and makes the state folder just before, with its plan drawn.
+    fcntl.flock(lock, fcntl.LOCK_EX)
+    run = postern.start("run", *fs("state=tool"), "sh", "-c", "cat ~/.vimrc; true")
+    wait_for((postern.log.path.parent / "states/tool").exists)
+    os.remove("vimrc"), os.symlink(key, "vimrc"), os.close(lock)
+    assert run.wait() == 0 and run.out == ""
