@@ -215,6 +215,23 @@ void site_discard(const struct site *site)
         (void)tree_remove(AT_FDCWD, site->temporary, &size);
 }
 
+/* Such as a core.hooksPath, a git include or the target of a link, where there was nothing yet. */
+static void list_new_protected(const struct plan *plan, struct list *names)
+{
+    const char *workspace = plan->policy->places.workspace;
+    struct stat status;
+
+    for (const struct entry *entry = plan->entries; entry < plan->entries + plan->count; entry++) {
+        if (entry->kind != ENTRY_PROTECT || entry->type != 0 ||
+            (lstat(entry->path, &status) != 0 && errno != EACCES))
+            continue;
+        const bool inside = workspace != NULL && path_beneath(entry->path, workspace);
+        const char *name = inside ? path_after(entry->path, workspace) : entry->path;
+        if (!list_has(names, name))
+            list_add(names, slice_of(name));
+    }
+}
+
 static void report(const struct site *site)
 {
     AUTO_LIST struct list names = {0};
@@ -224,11 +241,10 @@ static void report(const struct site *site)
         site_notice(site, "%s", fault.text);
     if (!workspace_list_new(site->plan, &names) && errno != ENOENT)
         site_notice(site, "cannot look for new files in the workspace: %s", strerror(errno));
+    list_new_protected(site->plan, &names);
     for (size_t i = 0; i < names.count && i < NEW_NAMES_TOLD_MAX; i++)
-        site_notice(
-            site,
-            "%s is new in the workspace, and tools outside may run code from it: look at it first",
-            names.at[i]);
+        site_notice(site, "%s is new, and tools outside may run code from it: look at it first",
+                    names.at[i]);
     if (names.count > NEW_NAMES_TOLD_MAX)
         site_notice(site, "%zu more such files are new", names.count - NEW_NAMES_TOLD_MAX);
 }

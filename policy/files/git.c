@@ -82,6 +82,24 @@ static void protect_settings(struct plan *plan, const char *repository, const ch
     plan->failed |= hooks.failed || includes.failed;
 }
 
+/* A hook is often a link to a script in the work tree. */
+static void protect_hook_targets(struct plan *plan, const char *repository)
+{
+    char hooks[PATH_MAX];
+    DIR *folder = path_join(hooks, repository, "hooks") ? opendir(hooks) : NULL;
+    const struct dirent *item;
+
+    if (folder == NULL)
+        return;
+    while (!plan->failed && (item = readdir(folder)) != NULL) {
+        char hook[PATH_MAX];
+        if ((item->d_type == DT_LNK || item->d_type == DT_UNKNOWN) && item->d_name[0] != '.' &&
+            path_join(hook, hooks, item->d_name))
+            layout_guard(plan, control, "/", hook);
+    }
+    (void)closedir(folder);
+}
+
 /* A name that does not exist cannot be mounted on, so it is watched for instead. */
 static void protect_or_forbid(struct plan *plan, const char *folder, const char *name)
 {
@@ -174,6 +192,7 @@ static void guard_repository(struct plan *plan, const char *repository, const ch
         return;
     }
     protect_settings(plan, repository, work_tree);
+    protect_hook_targets(plan, repository);
     if (is_writable(plan, repository)) {
         guard_writable(plan, repository);
         return;

@@ -88,3 +88,12 @@ def test_a_dotfile_that_is_swapped_for_a_link_during_the_launch_is_not_copied(po
     wait_for((postern.log.path.parent / "states/tool").exists)
     os.remove("vimrc"), os.symlink(key, "vimrc"), os.close(lock)
     assert run.wait() == 0 and run.out == ""
+
+
+def test_linked_hooks_are_protected_and_missing_ones_reported(postern):
+    write("tools/check")
+    postern.outside("sh", "-ec", """git init -q; ln -s ../../tools/check .git/hooks/pre-commit
+        git config include.path ../local.cfg; git config core.hooksPath githooks""").ok()
+    result = postern.sh("! rm tools/check && touch local.cfg && mkdir githooks")
+    assert result.returncode == 0, result.stderr
+    assert "local.cfg is new" in result.stderr and "githooks is new" in result.stderr
