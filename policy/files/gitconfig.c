@@ -106,8 +106,8 @@ static bool has_url_with_user(struct slice text)
 
 static bool may_hold_credential(const struct line *line)
 {
-    static const char *const words[] = {"token",   "pass",        "secret", "apikey",
-                                        "api-key", "extraheader", "cookie"};
+    static const char *const words[] = {"token",       "pass",   "secret", "apikey", "api-key",
+                                        "extraheader", "cookie", "oauth",  "proxy"};
 
     for (size_t i = 0; i < COUNT_OF(words); i++) {
         if (mentions(line->key, words[i]))

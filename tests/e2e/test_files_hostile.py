@@ -97,3 +97,8 @@ def test_linked_hooks_are_protected_and_missing_ones_reported(postern):
     result = postern.sh("! rm tools/check && touch local.cfg && mkdir githooks")
     assert result.returncode == 0, result.stderr
     assert "local.cfg is new" in result.stderr and "githooks is new" in result.stderr
+
+
+def test_a_proxy_password_is_left_out_of_the_copied_git_config(postern, home):
+    write(home / ".gitconfig", "[http]\nproxy = me:sesame@a.test:3128\n[user]\nname = Ada\n")
+    assert postern.sh("git config --global -l").ok() == "user.name=Ada\n"
