@@ -46,10 +46,10 @@ def test_a_locked_repository_keeps_its_controls(postern, scratch, locked):
     source = make_repository(scratch / "source.git")
     postern.outside("sh", "-ec", "git init -q; "
                     f"git -c protocol.file.allow=always submodule add {source} m").ok()
-    postern.sh(f"chmod 0 {locked}", *fs("git=writable")).ok()
+    os.chmod(locked, 0)  # as a run that was killed would leave it
     result = postern.sh(f"chmod 700 {locked}; ! echo >>.git/modules/m/config", *fs("git=writable"))
     os.chmod(locked, 0o700)
-    assert result.returncode == (125 if locked == ".git" else 0), result.stderr
+    assert result.returncode == (0 if locked == ".git/modules" else 125), result.stderr
     assert "aside" not in result.stderr
 
 
@@ -84,7 +84,7 @@ def test_a_dotfile_that_is_swapped_for_a_link_during_the_launch_is_not_copied(po
     lock = os.open(folder, os.O_RDONLY)
     # The launch waits for this lock, and makes the state folder just before, with its plan drawn.
     fcntl.flock(lock, fcntl.LOCK_EX)
-    run = postern.start("run", *fs("state=tool"), "sh", "-c", "cat ~/.vimrc; true")
+    run = postern.start("run", *fs("state=tool TOOL_HOME"), "sh", "-c", "cat ~/.vimrc; true")
     wait_for((postern.log.path.parent / "states/tool").exists)
     os.remove("vimrc"), os.symlink(key, "vimrc"), os.close(lock)
     assert run.wait() == 0 and run.out == ""
