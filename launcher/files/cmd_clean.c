@@ -72,8 +72,10 @@ static void clean_workspace(struct cleaning *cleaning, const char *folder)
         if (path_join(path, folder, homes[i][0]))
             remove_folder(cleaning, path, homes[i][1], buffer_text(&owner));
     }
-    if (!cleaning->dry_run)
+    if (!cleaning->dry_run) {
         (void)unlinkat(lock, LAYOUT_SCAN_FILE, 0);
+        (void)unlinkat(lock, PARTS_PARTIAL_FILE, 0);
+    }
     if (cleaning->forget)
         forget(cleaning, folder);
 }

@@ -74,6 +74,24 @@ static bool claim_folder(struct site *site, struct fault *fault)
     return true;
 }
 
+/* A sandbox could fill the workspace with folders to push a credential past the next scan's end. */
+static bool accept_partial_scan(const struct site *site, struct fault *fault)
+{
+    const struct plan *plan = site->plan;
+
+    if (plan->scan.root == NULL || plan->scan.complete ||
+        faccessat(site->lock, PARTS_PARTIAL_FILE, F_OK, 0) == 0)
+        return true;
+    if (faccessat(site->lock, PARTS_HOME, F_OK, 0) == 0 ||
+        faccessat(site->lock, PARTS_STRICT_HOME, F_OK, 0) == 0)
+        return fault_set(fault,
+                         "the workspace could be searched for credentials before, and now cannot: "
+                         "remove the folders that were added, or accept this with \"postern clean "
+                         "--here\"");
+    return tree_write(site->lock, PARTS_PARTIAL_FILE, slice_of(""), 0600) ||
+           fault_errno(fault, "cannot write in %s", plan->folder);
+}
+
 /* A file system without locks only loses the guard against `clean`. */
 static bool share_folder(const struct site *site, struct fault *fault)
 {
@@ -253,6 +271,8 @@ bool home_prepare(struct site *site, struct fault *fault)
         (void)tree_write(site->lock, LAYOUT_SCAN_FILE, buffer_slice(&plan->scan.memory), 0600);
     if (plan->policy->sandbox.mode == MODE_NETWORK)
         return true;
+    if (!accept_partial_scan(site, fault))
+        return false;
 
     AUTO_CLOSE int home =
         path_join(site->home, plan->folder, name) ? tree_make(site->lock, name, true) : -1;

@@ -180,15 +180,28 @@ static bool make_stamp(const struct policy *policy, uint64_t *stamp)
     return true;
 }
 
+static bool has_patterns(const struct items *items)
+{
+    for (size_t i = 0; i < items->count; i++) {
+        if (items->at[i].text[0] != '/')
+            return true;
+    }
+    return false;
+}
+
 static bool announce_incomplete(struct plan *plan, struct fault *fault)
 {
     static const char advice[] = "name a smaller one with --workspace";
+    const struct policy *policy = plan->policy;
+    const bool strict = policy->sandbox.mode == MODE_STRICT;
 
-    if (plan->policy->sandbox.mode == MODE_STRICT)
+    if (strict || has_patterns(&policy->filesystem.hide) ||
+        has_patterns(&policy->filesystem.protect))
         return fault_set(fault,
-                         "strict mode needs the whole workspace searched for credentials, but it "
+                         "%s needs the whole workspace searched, but it "
                          "has over %d folders or one that cannot be read: %s",
-                         SCAN_FOLDERS_MAX, advice);
+                         strict ? "strict mode" : "a hide or protect pattern", SCAN_FOLDERS_MAX,
+                         advice);
     list_printf(&plan->warnings,
                 "the workspace has over %d folders or one that cannot be read, so files deep in it "
                 "may not be hidden or protected: %s",

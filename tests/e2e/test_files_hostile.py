@@ -102,3 +102,15 @@ def test_linked_hooks_are_protected_and_missing_ones_reported(postern):
 def test_a_proxy_password_is_left_out_of_the_copied_git_config(postern, home):
     write(home / ".gitconfig", "[http]\nproxy = me:sesame@a.test:3128\n[user]\nname = Ada\n")
     assert postern.sh("git config --global -l").ok() == "user.name=Ada\n"
+
+
+def test_a_workspace_that_has_outgrown_the_scan_is_refused_until_that_is_accepted(postern):
+    postern.python("import os\nfor _ in range(20): os.mkdir('d' * 250); os.chdir('d' * 250)").ok()
+    result = postern.run("true")
+    assert result.returncode == 125 and "clean --here" in result.stderr
+    postern("clean", "--here").ok()
+    for _ in range(2):
+        result = postern.run("true")
+        assert result.returncode == 0 and "may not be hidden" in result.stderr
+    assert postern.sh("true", *fs("hide=*.db")).returncode == 125
+    postern.outside("rm", "-r", "d" * 250).ok()
