@@ -64,19 +64,21 @@ static bool move_aside(const char *path, bool *moved)
 bool patrol_move_forbidden(const struct site *site, struct fault *fault)
 {
     const struct list *forbidden = &site->plan->forbidden;
+    bool all = true;
 
     for (size_t i = 0; i < forbidden->count; i++) {
         bool moved = false;
+        /* One that cannot be moved must not shield the rest. */
         if (!move_aside(forbidden->at[i], &moved))
-            return fault_errno(fault,
-                               "remove %s before you run git there: it can make git run code, and "
-                               "moving it aside failed",
-                               forbidden->at[i]);
+            all = fault_errno(fault,
+                              "remove %s before you run git there: it can make git run code, and "
+                              "moving it aside failed",
+                              forbidden->at[i]);
         if (moved && (site->patrol == NULL || site->patrol->moves++ < MOVES_TOLD_MAX))
             site_notice(site, "moved the new %s aside, to %s.aside, since it can make git run code",
                         forbidden->at[i], path_name(forbidden->at[i]));
     }
-    return true;
+    return all;
 }
 
 static bool restore(const struct patrol *patrol, struct fault *fault)

@@ -114,3 +114,15 @@ def test_a_workspace_that_has_outgrown_the_scan_is_refused_until_that_is_accepte
         assert result.returncode == 0 and "may not be hidden" in result.stderr
     assert postern.sh("true", *fs("hide=*.db")).returncode == 125
     postern.outside("rm", "-r", "d" * 250).ok()
+
+
+def test_a_file_that_cannot_be_moved_aside_does_not_shield_another(postern):
+    postern.outside("sh", "-ec", "git init -q a; git init -q b/c").ok()
+    run = postern.start("run", *fs("git=writable"), "sh", "-c", "touch up; exec sleep 600")
+    wait_for(lambda: os.path.exists("up"))
+    os.chmod("a", 0)
+    write("b/c/.git/commondir")
+    status = run.wait()
+    os.chmod("a", 0o700)
+    assert status != 0 and "moving it aside failed" in run.err
+    assert not os.path.exists("b/c/.git/commondir")
