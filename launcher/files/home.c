@@ -211,12 +211,11 @@ static bool is_linked(const struct site *site, const struct entry *entry)
 }
 
 /*
- * `git add -A` would stop at the first hidden file, so git's default ignore file names them. The
+ * `git add -A` would stop at the first hidden file, so git's ignore file names them. The
  * user's own lines stay above the mark.
  */
-static bool ignore_hidden(const struct plan *plan, int home)
+static bool ignore_hidden(const struct plan *plan, int home, const char *name)
 {
-    static const char name[] = ".config/git/ignore";
     static const char mark[] = "\n# Hidden by postern:\n";
     const char *workspace = plan->policy->places.workspace;
     AUTO_CLOSE int fd = tree_open_file(home, name);
@@ -252,7 +251,11 @@ static bool fill_home(const struct site *site, int home, struct fault *fault)
                 fault, "cannot put %s in the private home %s (\"postern clean\" starts it afresh)",
                 name, site->home);
     }
-    if (plan->forbidden.count > 0 && !site->request.fallback && !ignore_hidden(plan, home))
+    if (plan->forbidden.count == 0 || site->request.fallback)
+        return true;
+    /* core.excludesFile, which usually names the second, switches the first off. */
+    if (!ignore_hidden(plan, home, ".config/git/ignore") ||
+        !ignore_hidden(plan, home, ".gitignore_global"))
         return fault_errno(fault, "cannot write git's ignore file in %s", site->home);
     return true;
 }

@@ -11,7 +11,9 @@
 #include "policy/files/propose.h"
 
 enum {
-    CONFIG_MAX = 1 << 20
+    CONFIG_MAX = 1 << 20,
+    INDEX_MAX = 64 << 20,
+    TRACKED_LOOKS_MAX = 32,
 };
 
 static const struct entry whole = {.kind = ENTRY_PROTECT, .reason = REASON_GIT};
@@ -239,6 +241,8 @@ static void follow_git_file(struct plan *plan, const char *work_tree)
 
     const bool believed = find_owner(work_tree, pointed.real, repository);
     const bool at_top = strcmp(work_tree, workspace) == 0;
+    if (believed && at_top)
+        (void)slice_copy(slice_of(pointed.real), plan->git_folder, PATH_MAX);
     if (path_beneath(pointed.real, workspace)) {
         guard_repository(plan, believed ? repository : pointed.real, work_tree);
     } else if (believed && at_top && !path_within(plan->reach.home, repository)) {
@@ -269,9 +273,51 @@ void propose_repository(struct plan *plan, const char *path)
             plan,
             (struct entry){.kind = ENTRY_PROTECT, .reason = REASON_GIT_CONTROL, .type = S_IFLNK},
             route.links.at[i], NULL);
+    if (strcmp(work_tree, plan->policy->places.workspace) == 0)
+        (void)slice_copy(slice_of(route.real), plan->git_folder, PATH_MAX);
     /* Files are moved aside in a writable repository: a link must not choose where that is. */
     if (path_beneath(route.real, plan->policy->places.workspace))
         guard_repository(plan, route.real, work_tree);
     else
         layout_guard_route(plan, whole, &route);
+}
+
+/* Up to version 3, an entry with no flag such as skip-worktree ends in its name's length and name.
+ */
+static bool is_tracked(const struct buffer *index, const char *name)
+{
+    const size_t length = strlen(name);
+    char end[2 + PATH_MAX] = {(char)(length >> CHAR_BIT), (char)length};
+
+    return slice_copy(slice_of(name), end + 2, PATH_MAX) &&
+           memmem(buffer_text(index), index->length, end, 2 + length + 1) != NULL;
+}
+
+void propose_git_warnings(struct plan *plan)
+{
+    const char *workspace = plan->policy->places.workspace;
+    AUTO_BUFFER struct buffer index = {0};
+    size_t looks = 0;
+
+    if (plan->forbidden.count == 0)
+        return;
+    list_add(&plan->warnings,
+             slice_of("git is writable, which is weaker: hooks and config stay read-only, but the "
+                      "command can rewrite history and leave state that git acts on later"));
+    for (size_t i = 0; plan->git_folder[0] != '\0' && i < plan->count; i++) {
+        const struct entry *entry = &plan->entries[i];
+        if (entry->kind != ENTRY_HIDE || entry->type != S_IFREG ||
+            !path_beneath(entry->path, workspace))
+            continue;
+        if (looks++ == TRACKED_LOOKS_MAX ||
+            (index.length == 0 && !read_in(plan->git_folder, "index", INDEX_MAX, &index)))
+            return;
+        const char *name = path_after(entry->path, workspace);
+        if (is_tracked(&index, name))
+            list_printf(
+                &plan->warnings,
+                "%s is hidden but tracked, so git add -A, commit -a and stash fail on it: "
+                "show it with a read line, or mark it with git update-index --skip-worktree",
+                name);
+    }
 }

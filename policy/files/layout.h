@@ -78,6 +78,7 @@ struct plan {
     char second_home[PATH_MAX]; /* the password file's, where $HOME is another; or empty */
     char program[PATH_MAX];     /* postern itself */
     char unread[PATH_MAX];      /* a repository that is locked; or empty */
+    char git_folder[PATH_MAX];  /* the one that holds the workspace's index; or empty */
     struct entry *entries;      /* in the order of path_compare, starting with "/" */
     size_t count, capacity;
     struct list in_home;   /* the path of each name in home; empty if that cannot be listed */

@@ -85,12 +85,10 @@ static bool draw_up(struct plan *plan, struct fault *fault)
         !propose_workspace(plan, fault))
         return false;
     propose_blocked(plan);
-    if (plan->forbidden.count > 0)
-        list_add(
-            &plan->warnings,
-            slice_of("git is writable, which is weaker: hooks and config stay read-only, but the "
-                     "command can rewrite history and leave state that git acts on later"));
-    return check_whole(plan, fault) && layout_settle(plan, fault) && check_whole(plan, fault);
+    if (!check_whole(plan, fault) || !layout_settle(plan, fault))
+        return false;
+    propose_git_warnings(plan);
+    return check_whole(plan, fault);
 }
 
 struct plan *plan_build(const struct policy *policy, struct fault *fault)

@@ -15,5 +15,8 @@ bool propose_workspace(struct plan *plan, struct fault *fault);
 /* git.c: the repository behind the .git at `path`, whose folder is real. */
 void propose_repository(struct plan *plan, const char *path);
 
+/* git.c, once the plan is settled: what the user should know where git is writable. */
+void propose_git_warnings(struct plan *plan);
+
 /* blocked.c: programs whose job is to act outside. */
 void propose_blocked(struct plan *plan);

@@ -203,6 +203,23 @@ def test_writable_git_commits_but_keeps_its_controls(postern, repository, worksp
     assert postern.outside("git", "ls-files", cwd=tree).ok().split() == ["f", "n"]
 
 
+def test_a_tracked_hidden_file_is_named_with_fixes_that_work(postern, repository):
+    script = "echo >>f && git add -A && git commit -am c && echo >>f && git stash -u"
+    result = postern.sh(script, *fs("git=writable"))
+    assert result.returncode != 0 and ".env.test is hidden but tracked" in result.stderr
+    postern.sh(script, *fs("git=writable", "read=.env.test")).ok()
+    postern.outside("git", "update-index", "--skip-worktree", ".env.test").ok()
+    result = postern.sh(script, *fs("git=writable"))
+    assert result.returncode == 0 and "tracked" not in result.stderr, result.stderr
+
+
+def test_hidden_files_are_ignored_under_a_global_excludes_file(postern, home):
+    write(home / ".gitconfig", "[core]\nexcludesFile = ~/.gitignore_global\n")
+    write(home / ".gitignore_global", "*.o\n"), write(".env"), write("a.o"), write("a.c")
+    postern.outside("git", "init", "-q").ok()
+    assert postern.sh("git add -A && git ls-files", *fs("git=writable")).ok() == "a.c\n"
+
+
 def test_a_git_file_must_be_pointed_back_to(postern, repository, workspace, home):
     write(home / "w/.git", f"gitdir: {workspace}/.git\n")
     result = postern.sh(f"cat {workspace}/.git/HEAD", cwd=home / "w")
