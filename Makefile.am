@@ -16,7 +16,8 @@ bin_PROGRAMS = postern
 postern_SOURCES = postern.c
 postern_LDADD = $(noinst_LIBRARIES) $(DEPS_LIBS) $(TLS_LIBS)
 
-man_MANS = man/postern.1 man/postern.ini.5 man/postern-log.5 man/postern-security.7
+man_MANS = man/postern.1 man/postern.ini.5 man/postern-log.5 man/postern-limits.7 \
+	man/postern-security.7
 doc_DATA = README.md ARCHITECTURE.md
 
 # A unit test needs only its name in check_PROGRAMS.
