@@ -164,6 +164,11 @@ static bool take_workspace(struct policy *policy, const char *given, struct faul
     if (!S_ISDIR(status.st_mode))
         return fault_set(fault, "--workspace %s: it is not a folder", given);
     policy->places.workspace = ledger_keep(policy, slice_of(real));
+    /* Not tidied: dropping "link/.." would lose a link that was followed. */
+    if (given[0] != '/' && getcwd(real, sizeof(real)) == NULL)
+        return fault_errno(fault, "cannot find the current folder");
+    policy->places.workspace_given =
+        ledger_printf(policy, "%s/%s", given[0] != '/' ? real : "", given + (given[0] == '/'));
     return true;
 }
 
@@ -238,10 +243,19 @@ void places_copy(struct policy *policy, const struct policy *old)
 {
     struct places *places = &policy->places;
     const char **const strings[] = {
-        &places->home,          &places->workspace,        &places->workspace_id,
-        &places->system_folder, &places->config_folder,    &places->state_folder,
-        &places->user_file,     &places->user_file_shown,  &places->config_option,
-        &places->here_file,     &policy->ledger->pin_file, &policy->ledger->workspace_file,
+        &places->home,
+        &places->workspace,
+        &places->workspace_given,
+        &places->workspace_id,
+        &places->system_folder,
+        &places->config_folder,
+        &places->state_folder,
+        &places->user_file,
+        &places->user_file_shown,
+        &places->config_option,
+        &places->here_file,
+        &policy->ledger->pin_file,
+        &policy->ledger->workspace_file,
     };
 
     *places = old->places;
