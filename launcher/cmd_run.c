@@ -130,6 +130,10 @@ static bool announce(const struct run *run, struct fault *fault)
     const struct list *warnings = plan_warnings(run->plan);
     AUTO_BUFFER struct buffer hook = {0};
 
+    if (policy->places.workspace == NULL && policy->sandbox.mode != MODE_NETWORK)
+        console_say(run->supervisor.console,
+                    "running with no workspace, since your home and the folders above it are never "
+                    "one: change to a project's folder, or name one with --workspace");
     for (size_t i = 0; i < warnings->count; i++)
         console_say(run->supervisor.console, "%s", warnings->at[i]);
     if (policy->network.tier != TIER_PROXY_ONLY && policy->secret_count > 0)

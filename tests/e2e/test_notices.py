@@ -58,3 +58,9 @@ def test_a_stderr_that_nobody_reads_holds_nothing_up(postern, log):
         process.stdin.close()
         errors.read()
     assert 0 < int(left_out.split()[1]) < 100
+
+
+def test_a_run_with_no_workspace_is_told_so(postern, home):
+    assert postern.run("true").stderr == ""
+    for folder in (home, home.parent, "/"):
+        assert "running with no workspace" in postern.run("true", cwd=folder).stderr
