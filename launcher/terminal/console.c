@@ -1,9 +1,13 @@
 #include "launcher/terminal/console.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "launcher/supervisor/loop.h"
@@ -23,6 +27,28 @@ struct console {
     size_t dropped;
 };
 
+/*
+ * The command shares standard error, and can fill it between a poll and a write. O_NONBLOCK would
+ * be shared too, so a pipe is opened afresh. False if there was no room after all.
+ */
+static bool write_at_once(struct slice bytes)
+{
+    AUTO_CLOSE int own = -1;
+    struct stat status;
+    ssize_t written;
+
+    if (fstat(STDERR_FILENO, &status) != 0)
+        return true;
+    if (S_ISFIFO(status.st_mode))
+        own = open("/proc/self/fd/2", O_WRONLY | O_NONBLOCK | O_CLOEXEC);
+    if (S_ISSOCK(status.st_mode))
+        written = send(STDERR_FILENO, bytes.at, bytes.length, MSG_DONTWAIT);
+    else
+        written = write(own >= 0 ? own : STDERR_FILENO, bytes.at, bytes.length);
+    /* There is nowhere to report a broken standard error. */
+    return written >= 0 || (errno != EAGAIN && errno != EINTR);
+}
+
 /* `line` is followed in memory by its newline. False if it has to wait. */
 static bool write_line(struct console *console, struct slice line, int wait_ms)
 {
@@ -31,11 +57,7 @@ static bool write_line(struct console *console, struct slice line, int wait_ms)
 
     if (result != TERMINAL_NOT_SHARED)
         return result == TERMINAL_WRITTEN;
-    if (poll(&room, 1, wait_ms) != 1)
-        return false;
-    /* There is nowhere to report a broken standard error. */
-    (void)storage_write_fd(STDERR_FILENO, (struct slice){line.at, line.length + 1});
-    return true;
+    return poll(&room, 1, wait_ms) == 1 && write_at_once((struct slice){line.at, line.length + 1});
 }
 
 static void write_held(struct console *console, int wait_ms)
