@@ -204,13 +204,19 @@ def test_changing_the_address_or_the_descriptor_gains_nothing(postern, fallback,
 def test_the_network_closes_when_the_supervisor_dies(postern, fallback, host, workspace):
     """The keeper and init are held still, so that the command lives to try."""
     process = postern.start("run", "--allow", "a.test", PYTHON, "-uc", """
-import os, socket
+import ctypes, os, socket
 print(os.getppid())
 input()
 try:
     socket.socket()
 except OSError as error:
-    print(error.strerror)""", stdin=subprocess.PIPE)
+    print(error.strerror)
+number = ctypes.CDLL("libseccomp.so.2").seccomp_syscall_resolve_name(b"seccomp")
+allow = ctypes.c_uint64(0x7fff0000 << 32 | 6)
+program = (ctypes.c_uint64 * 2)(1, ctypes.addressof(allow))
+listener = ctypes.CDLL(None, use_errno=True).syscall(number, 1, 8, program)
+print("a listener of its own:", listener >= 0 or os.strerror(ctypes.get_errno()), end=".")
+""", stdin=subprocess.PIPE)
     init = int(wait_for(lambda: process.out.endswith("\n") and process.out))
     held = [init, *(pid for pid in process.children() if os.getsid(pid) == pid)]
     for pid in held:
@@ -218,7 +224,8 @@ except OSError as error:
     try:
         process.stop(signal.SIGKILL)
         os.write(process.stdin.fileno(), b"\n")
-        wait_for(lambda: "Function not implemented" in process.out, process.describe)
+        wait_for(lambda: process.out.endswith("."), process.describe)
+        assert "Function not implemented" in process.out and "own: Device or" in process.out
     finally:
         for pid in held:
             subprocess.run(["kill", "-CONT", str(pid)], stderr=subprocess.DEVNULL)

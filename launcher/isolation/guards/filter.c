@@ -123,6 +123,15 @@ static const struct rule no_unix_sockets[] = {
     CALL_IF(socket, DENY, IS(0, AF_UNIX)),
 };
 
+/*
+ * The kernel refuses a second listener only while the first is open. Once the supervisor was dead,
+ * the command could answer the calls that are meant for the broker.
+ */
+static const struct rule broker_in_use[] = {
+    CALL_IF(seccomp, SCMP_ACT_ERRNO(EBUSY), IS(0, SECCOMP_SET_MODE_FILTER),
+            HAS(1, SECCOMP_FILTER_FLAG_NEW_LISTENER)),
+};
+
 static const struct rule brokered_connect[] = {
     CALL(connect, BROKER),
     CALL(listen, BROKER),
@@ -265,6 +274,7 @@ static int add_all_rules(scmp_filter_ctx filter, const struct guards *guards)
         {RULES(no_datagram_pairs), guards->unix_guard != UNIX_BY_LANDLOCK},
         {RULES(no_datagram_sockets), brokered && !shared},
         {RULES(no_unix_sockets), guards->unix_guard == UNIX_REFUSED},
+        {RULES(broker_in_use), guards_need_broker(guards)},
         {RULES(brokered_connect), guards_broker_connect(guards)},
         {RULES(brokered_inet_sockets), shared && guards_broker_connect(guards)},
         {RULES(brokered_unix_sockets), shared && brokered},
