@@ -4,13 +4,14 @@ import re
 import signal
 import socket
 import subprocess
+from pathlib import Path
 
 import pytest
 
 import degraded
 from attempts import assert_all_work, assert_none_works, assert_only_outside, inside
 from degraded import PYTHON, cap_landlock, on_kernels
-from rig import wait_for, write
+from rig import machine, wait_for, write
 
 FETCH_BOTH = "curl -sS https://a.test/; curl -sS https://b.test/"
 
@@ -142,6 +143,26 @@ def test_a_port_shared_with_a_server_outside_is_refused(postern, fallback, clean
     address = server.getsockname()
     assert_only_outside(postern, {
         "connect": f"s = create_server({address}, reuse_port=True); socket().connect({address})"})
+
+
+def test_a_containers_resolver_is_not_reached_by_listening_in_its_place(postern, fallback, cleanup):
+    """As in Docker, anyone may bind port 53, and nftables sends it on to another port."""
+    server = cleanup.enter_context(socket.create_server(("127.0.0.11", 0)))
+    first_free_port = Path("/proc/sys/net/ipv4/ip_unprivileged_port_start")
+    cleanup.callback(first_free_port.write_text, first_free_port.read_text())
+    first_free_port.write_text("0")
+
+    def nft(script):
+        with machine.privileges():
+            postern.outside("nft", script).ok()
+
+    nft("add table ip dns; add chain ip dns out { type nat hook output priority 0; }; "
+        f"add rule ip dns out tcp dport 53 dnat to 127.0.0.11:{server.getsockname()[1]}")
+    cleanup.callback(nft, "delete table ip dns")
+    assert_only_outside(postern, {
+        "connect": "s = serve(AF_INET, ('127.0.0.11', 53)); create_connection(s.getsockname())"})
+    server.settimeout(10)
+    server.accept()[0].close()
 
 
 def test_a_socket_stays_pinned_and_connects_only_when_asked(postern, fallback):

@@ -15,6 +15,10 @@
 #include "launcher/isolation/localhost.h"
 #include "policy/config/storage.h"
 
+enum {
+    DNS_PORT = 53
+};
+
 static int read_option(int socket, int option)
 {
     int value;
@@ -157,7 +161,8 @@ static int route_inet(struct broker *broker, int family, struct connect_order *o
         return ENETUNREACH;
     const bool is_front =
         port == gate_port && memcmp(&address, &acceptor_loopback4, sizeof(address)) == 0;
-    if (!is_front && servers_own_port(broker->servers, &address, port)) {
+    /* Docker redirects 127.0.0.11:53 to its resolver, even while a server inside listens there. */
+    if (!is_front && port != DNS_PORT && servers_own_port(broker->servers, &address, port)) {
         set_address(order, family, &address, port);
         return 0;
     }
