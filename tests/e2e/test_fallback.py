@@ -97,6 +97,7 @@ def test_files_outside_keep_their_content_and_metadata(postern, fallback, abi, s
         "acl": f"os.setxattr({path!r}, 'system.posix_acl_access', bytes([2, 0, 0, 0]))",
         "truncate": f"os.truncate({path!r}, 0)",
         "truncate by open": f"os.open({path!r}, os.O_RDONLY | os.O_TRUNC)",
+        "truncate by a bare open": f"os.open({path!r}, os.O_ACCMODE | os.O_TRUNC)",
         "write": f"open({path!r}, 'a')",
     }, "--set", f"filesystem.read={scratch}")
 
@@ -110,10 +111,18 @@ def test_files_inside_can_have_their_metadata_changed(postern, fallback, workspa
     assert (workspace / "link").lstat().st_mtime == 6
 
 
-def test_the_users_other_terminals_are_out_of_reach(postern, fallback, cleanup):
+@on_kernels(4)
+def test_the_users_other_terminals_are_out_of_reach(postern, fallback, abi, cleanup):
+    cap_landlock(postern, abi)
     for descriptor in (pair := os.openpty()):
         cleanup.callback(os.close, descriptor)
-    assert_only_outside(postern, {"open": f"os.open({os.ttyname(pair[1])!r}, os.O_NOCTTY)"})
+    name, bare = os.ttyname(pair[1]).encode(), os.O_ACCMODE | os.O_NOCTTY
+    resize = "fcntl.ioctl({}, termios.TIOCSWINSZ, bytes(8))".format
+    assert_only_outside(postern, {
+        "open": f"os.open({name}, os.O_NOCTTY)",
+        "for ioctl alone": resize(f"os.open({name}, {bare})"),
+        "by openat2": resize(f"call('openat2', -100, {name}, (ctypes.c_uint64 * 3)({bare}), 24)"),
+    })
     assert_all_work(inside(postern, {
         "own": "a, b = os.openpty(); os.write(b, b'x'); os.read(a, 1)"}))
 

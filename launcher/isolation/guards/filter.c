@@ -226,14 +226,18 @@ static const struct rule brokered_signals[] = {
     CALL_IF(ioctl, DENY, IS(1, SIOCSPGRP)),
 };
 
-/* The ways to empty a file without opening it for writing. */
+/* With no_bare_opens, the ways to empty a file without opening it for writing. */
 static const struct rule no_bare_truncation[] = {
     CALL(truncate, SCMP_ACT_ERRNO(EACCES)),
     CALL(truncate64, SCMP_ACT_ERRNO(EACCES)),
     CALL_IF(open, DENY, MASKED(1, O_ACCMODE | O_TRUNC, O_RDONLY | O_TRUNC)),
-    CALL_IF(open, DENY, HAS(1, O_ACCMODE | O_TRUNC)),
     CALL_IF(openat, DENY, MASKED(2, O_ACCMODE | O_TRUNC, O_RDONLY | O_TRUNC)),
-    CALL_IF(openat, DENY, HAS(2, O_ACCMODE | O_TRUNC)),
+};
+
+/* Landlock checks no open that is neither for reading nor for writing, and ioctl works on one. */
+static const struct rule no_bare_opens[] = {
+    CALL_IF(open, DENY, HAS(1, O_ACCMODE)),
+    CALL_IF(openat, DENY, HAS(2, O_ACCMODE)),
     NUMBER(SYS_openat2, ABSENT),
 };
 
@@ -281,6 +285,7 @@ static int add_all_rules(scmp_filter_ctx filter, const struct guards *guards)
         {RULES(no_side_connections), guards_broker_network(guards)},
         {RULES(host_in_view), shared},
         {RULES(brokered_signals), shared && guards->landlock_abi < LANDLOCK_ABI_SCOPES},
+        {RULES(no_bare_opens), shared && guards->landlock_abi < LANDLOCK_ABI_IOCTL},
         {RULES(no_bare_truncation), shared && guards->landlock_abi < LANDLOCK_ABI_TRUNCATE},
     };
     int result = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
