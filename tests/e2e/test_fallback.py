@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import degraded
-from attempts import assert_all_work, assert_none_works, assert_only_outside, inside
+from attempts import assert_all_work, assert_none_works, assert_only_outside, inside, outside
 from degraded import PYTHON, cap_landlock, on_kernels
 from rig import machine, wait_for, write
 
@@ -100,6 +100,14 @@ def test_files_outside_keep_their_content_and_metadata(postern, fallback, abi, s
         "truncate by a bare open": f"os.open({path!r}, os.O_ACCMODE | os.O_TRUNC)",
         "write": f"open({path!r}, 'a')",
     }, "--set", f"filesystem.read={scratch}")
+
+
+def test_no_ioctl_changes_a_file_that_is_open_for_reading(postern, fallback):
+    requests = {"flags": 0x40086602, "attributes": 0x401c5820, "verity": 0x40806685,
+                "encryption": 0x800c6613, "subvolume flags": 0x4008941a}
+    statements = {name: f"call('ioctl', -1, {number}, 0)" for name, number in requests.items()}
+    assert set(inside(postern, statements).values()) == {"ENOTSUP"}
+    assert set(outside(postern, statements).values()) == {"EBADF"}
 
 
 def test_files_inside_can_have_their_metadata_changed(postern, fallback, workspace):

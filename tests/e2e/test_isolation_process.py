@@ -87,6 +87,8 @@ def test_the_filter_answers_before_the_kernel_does(postern, isolation):
         "call('ioctl', -1, termios.TIOCSTI, 0)": "EPERM",
         "call('ioctl', -1, 1 << 32 | termios.TIOCSTI, 0)": "EPERM",
         "call('ioctl', -1, termios.TIOCLINUX, 0)": "EPERM",
+        # btrfs: both forms of making a snapshot, and of deleting one.
+        **{f"call('ioctl', -1, 0x50009400 | {number}, 0)": "EPERM" for number in (1, 23, 15, 63)},
         **{f"call('socket', {family}, -1, 0)": "EAFNOSUPPORT"
            for family in range(3, 47) if family not in (10, 16)},
     }

@@ -2,8 +2,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/btrfs.h>
 #include <linux/filter.h>
 #include <linux/fs.h>
+#include <linux/fsverity.h>
 #include <linux/netlink.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -92,6 +94,8 @@ static const struct rule always[] = {
     CALL(syslog, DENY),
     CALL_IF(ioctl, DENY, IS(1, TIOCSTI)),
     CALL_IF(ioctl, DENY, IS(1, TIOCLINUX)),
+    /* btrfs's calls on subvolumes. A snapshot has the files that mounts and Landlock hide. */
+    CALL_IF(ioctl, DENY, MASKED(1, 0xffffff00, BTRFS_IOC_SNAP_CREATE & 0xffffff00)),
 
     /*
      * Every family but Unix (1), IPv4 (2), IPv6 (10) and netlink (16): some, like vsock, do
@@ -196,6 +200,9 @@ static const struct rule host_in_view[] = {
     NUMBER(NR_FILE_SETATTR, ABSENT),
     CALL_IF(ioctl, UNSUPPORTED, IS(1, FS_IOC_SETFLAGS)),
     CALL_IF(ioctl, UNSUPPORTED, IS(1, FS_IOC_FSSETXATTR)),
+    CALL_IF(ioctl, UNSUPPORTED, IS(1, FS_IOC_ENABLE_VERITY)),
+    CALL_IF(ioctl, UNSUPPORTED, IS(1, FS_IOC_SET_ENCRYPTION_POLICY)),
+    CALL_IF(ioctl, UNSUPPORTED, IS(1, BTRFS_IOC_SUBVOL_SETFLAGS)),
 #if __SIZEOF_LONG__ == 4
     CALL(chown32, ABSENT),
     CALL(lchown32, ABSENT),
