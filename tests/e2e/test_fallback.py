@@ -191,6 +191,13 @@ def test_a_socket_stays_pinned_and_connects_only_when_asked(postern, fallback):
     }))
 
 
+def test_a_socket_takes_no_source_route(postern, fallback):
+    assert_only_outside(postern, {
+        "IP_OPTIONS": "socket().setsockopt(IPPROTO_IP, IP_OPTIONS, b'')",
+        "IPV6_2292PKTOPTIONS": "socket(AF_INET6).setsockopt(IPPROTO_IPV6, 6, b'')",
+    })
+
+
 # One thread flips a port between the command's own server and the test's, and swaps a Unix socket
 # with a TCP one, while the other connects.
 RACE = r"""

@@ -158,6 +158,8 @@ static const struct rule no_side_connections[] = {
     CALL_IF(sendmmsg, UNSUPPORTED, HAS(3, MSG_FASTOPEN)),
     CALL_IF(setsockopt, UNSUPPORTED, IS(1, IPPROTO_TCP), IS(2, TCP_FASTOPEN_CONNECT)),
     CALL_IF(setsockopt, DENY, IS(1, IPPROTO_IPV6), IS(2, IPV6_RTHDR)),
+    CALL_IF(setsockopt, DENY, IS(1, IPPROTO_IPV6), IS(2, IPV6_2292PKTOPTIONS)),
+    CALL_IF(setsockopt, DENY, IS(1, IPPROTO_IP), IS(2, IP_OPTIONS)),
 };
 
 /* What namespaces would have put out of reach, and Landlock does not. */
