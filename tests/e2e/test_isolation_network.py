@@ -136,6 +136,9 @@ def test_servers_inside_are_reached_inside(postern, isolation, abi):
                         "c.connect(s.getsockname()); assert c.getsockopt(6, TCP_NODELAY)",
         "asked again": "s = serve(AF_INET, ('127.0.0.1', 0)); a = s.getsockname(); "
                        "assert create_connection(a).connect_ex(a) == errno.EISCONN",
+        "a reset": "s = serve(AF_INET, ('127.0.0.1', 0)); c = create_connection(s.getsockname()); "
+                   "p = s.accept()[0]; c.setsockopt(1, SO_LINGER, bytes((ctypes.c_int * 2)(1))); "
+                   "c.close()\ntry: p.recv(1); os.close(-1)\nexcept ConnectionResetError: pass",
         "lookups": "getaddrinfo('localhost', 80, AF_INET, flags=AI_ADDRCONFIG)",
     }))
 

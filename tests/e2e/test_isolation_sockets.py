@@ -1,11 +1,14 @@
 """Unix sockets: those outside are unreachable wherever they lie, and those inside work."""
+import os
 import select
+import signal
 import socket
+import subprocess
 
 import pytest
 
 from attempts import assert_all_work, assert_none_works, inside, outside
-from degraded import WSL, cap_landlock, on_kernels
+from degraded import PYTHON, WSL, cap_landlock, on_kernels
 
 
 @pytest.fixture
@@ -84,6 +87,40 @@ def test_a_full_backlog_inside_does_not_hold_up_the_supervisor(postern, isolatio
                             "for _ in range(9): socket.socket(socket.AF_UNIX).connect('full')",
                             "--set", "limits.time=2s")
     assert (result.returncode, result.stdout) == (124, "up\n")
+
+
+LINGER = """
+import contextlib, os, struct
+from socket import *
+server = create_server(("127.0.0.1", 0))
+stuck = create_connection(server.getsockname())
+stuck.setsockopt(SOL_SOCKET, SO_LINGER, struct.pack("ii", 1, 600))
+with contextlib.suppress(BlockingIOError):
+    while stuck.send(bytes(1 << 20), MSG_DONTWAIT):
+        pass
+supervisor = socket(AF_UNIX, SOCK_SEQPACKET)
+supervisor.connect(os.environ["POSTERN_SOCKET"])
+input("ready")
+try:
+    send_fds(supervisor, [b"x"], [stuck.fileno()])
+    stuck.close()
+except PermissionError:
+    supervisor.send(b"x")
+print("sent")
+supervisor.recv(1)
+"""
+
+
+@on_kernels(5)
+def test_a_lingering_socket_does_not_hold_up_the_supervisor(postern, isolation, abi):
+    """It is held still for a moment, so that the socket's last close would be its own."""
+    cap_landlock(postern, abi)
+    process = postern.start("run", PYTHON, "-ISuc", LINGER, stdin=subprocess.PIPE)
+    process.wait_output("ready").send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, process.pid, os.WSTOPPED)
+    os.write(process.stdin.fileno(), b"\n")
+    process.wait_output("sent").send_signal(signal.SIGCONT)
+    assert process.wait(10) == 0
 
 
 def test_with_no_way_to_tell_them_apart_all_are_refused_and_announced(postern, workspace, listen):

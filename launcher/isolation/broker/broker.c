@@ -70,17 +70,12 @@ static const struct {
     int number;
     int (*handle)(struct broker *broker, const struct call *call);
 } handlers[] = {
-    {SYS_socket, broker_socket},
-    {SYS_bind, broker_bind},
-    {SYS_listen, broker_listen},
-    {SYS_connect, broker_connect},
-    {SYS_execve, screen_program},
-    {SYS_ioctl, open_terminal_peer},
-    {SYS_kill, broker_signal},
-    {SYS_tkill, broker_signal},
-    {SYS_tgkill, broker_signal},
-    {SYS_rt_sigqueueinfo, broker_signal},
-    {SYS_rt_tgsigqueueinfo, broker_signal},
+    {SYS_socket, broker_socket},          {SYS_bind, broker_bind},
+    {SYS_listen, broker_listen},          {SYS_connect, broker_connect},
+    {SYS_setsockopt, broker_set_linger},  {SYS_execve, screen_program},
+    {SYS_ioctl, open_terminal_peer},      {SYS_kill, broker_signal},
+    {SYS_tkill, broker_signal},           {SYS_tgkill, broker_signal},
+    {SYS_rt_sigqueueinfo, broker_signal}, {SYS_rt_tgsigqueueinfo, broker_signal},
     {SYS_fcntl, broker_signal},
 };
 

@@ -26,6 +26,7 @@ int broker_socket(struct broker *broker, const struct call *call);
 int broker_bind(struct broker *broker, const struct call *call);
 int broker_listen(struct broker *broker, const struct call *call);
 int broker_connect(struct broker *broker, const struct call *call);
+int broker_set_linger(struct broker *broker, const struct call *call);
 int broker_signal(struct broker *broker, const struct call *call);
 
 /* The connector's callback. */

@@ -1,4 +1,4 @@
-/* The broker's rules for socket, bind, listen and connect. */
+/* The broker's rules for socket, bind, listen, connect and SO_LINGER. */
 #include <errno.h>
 #include <fcntl.h>
 #include <netinet/in.h>
@@ -87,6 +87,30 @@ int broker_listen(struct broker *broker, const struct call *call)
     if (broker->copies != NULL)
         copies_drop(broker->copies, cookie);
     return 0;
+}
+
+/*
+ * The last close of a lingering socket waits for its peer, and that close can be the supervisor's.
+ * So a close may reset a connection, but never waits: the kernel sends what is left by itself.
+ */
+int broker_set_linger(struct broker *broker, const struct call *call)
+{
+    struct linger linger;
+
+    if (call_int(call, 4) < (int)sizeof(linger))
+        return EINVAL;
+    if (!call_read(call, call->arguments[3], &linger, sizeof(linger)))
+        return errno;
+    if (linger.l_linger != 0)
+        linger = (struct linger){0};
+    AUTO_CLOSE int fd = get_socket(broker, call);
+    if (fd < 0 && errno != EISCONN)
+        return errno;
+    if (fd < 0)
+        fd = call_borrow(call, call_int(call, 0));
+    /* Where a container forbids borrowing, a connected socket keeps its orderly close. */
+    return fd < 0 || setsockopt(fd, SOL_SOCKET, SO_LINGER, &linger, sizeof(linger)) == 0 ? 0
+                                                                                         : errno;
 }
 
 /* Each route_ function returns 0 with the address to use in `order`, or an errno. */

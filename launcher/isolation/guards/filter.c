@@ -134,6 +134,7 @@ static const struct rule no_unix_sockets[] = {
 static const struct rule broker_in_use[] = {
     CALL_IF(seccomp, SCMP_ACT_ERRNO(EBUSY), IS(0, SECCOMP_SET_MODE_FILTER),
             HAS(1, SECCOMP_FILTER_FLAG_NEW_LISTENER)),
+    CALL_IF(setsockopt, BROKER, IS(1, SOL_SOCKET), IS(2, SO_LINGER)),
 };
 
 static const struct rule brokered_connect[] = {

@@ -18,6 +18,10 @@
 #include "launcher/isolation/process/family.h"
 #include "policy/config/storage.h"
 
+#ifndef SO_PASSRIGHTS
+#define SO_PASSRIGHTS 83 /* Linux 6.16 */
+#endif
+
 enum {
     REAPED_AT_ONCE = 64
 };
@@ -50,6 +54,18 @@ static bool open_terminal(struct init *init, struct fault *fault)
     return true;
 }
 
+/*
+ * The supervisor would have to close a descriptor that it was sent, and a lingering socket can make
+ * that last for ever. On older kernels the broker lets no socket linger, or none can be made.
+ */
+static bool refuse_descriptors(int fd, const struct guards *guards)
+{
+    const int off = 0;
+
+    return guards->unix_guard != UNIX_BY_LANDLOCK ||
+           setsockopt(fd, SOL_SOCKET, SO_PASSRIGHTS, &off, sizeof(off)) == 0;
+}
+
 static bool listen_inside(struct launch *launch, struct fault *fault)
 {
     const char *path = site_socket_path(launch->site);
@@ -59,8 +75,8 @@ static bool listen_inside(struct launch *launch, struct fault *fault)
         return fault_set(fault, "%s is too long for a socket: set a shorter TMPDIR", path);
     const int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     launch->handover.fds[ROLE_INSIDE] = fd;
-    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
-        listen(fd, SOMAXCONN) < 0)
+    if (fd < 0 || !refuse_descriptors(fd, &launch->guards) ||
+        bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 || listen(fd, SOMAXCONN) < 0)
         return fault_errno(fault, "cannot listen at %s", path);
     return true;
 }
