@@ -71,6 +71,14 @@ def test_processes(postern, isolation):
     assert count == 20 if isolation == "namespaces" else count < 400
 
 
+def test_a_command_that_fails_near_the_limit_on_processes_is_told_the_key(postern, isolation):
+    def told(children):
+        script = f"for i in $(seq {children}); do sleep 60 & done; exit 1"
+        return "processes = 20" in postern.sh(script, *limit(processes=20)).stderr
+
+    assert told(25) and not told(3)
+
+
 def test_root_is_told_that_processes_are_not_limited(postern):
     postern.outside("mkdir", "-p", "/tmp/root/project", root=True).ok()
     result = postern.run(*limit(processes=20), "true", root=True, env={"HOME": "/tmp/root"},

@@ -124,6 +124,13 @@ static bool may_lack_memory(const struct limits *limits, const struct ending *en
                            signal == SIGSEGV || signal == SIGTRAP);
 }
 
+/* Nor does anything record a refused fork. A command that gives up leaves its children behind. */
+static bool may_lack_processes(const struct limits *limits, const struct ending *ending)
+{
+    return limits->amounts[LIMIT_PROCESSES] != 0 &&
+           ending->processes_left * 2 >= limits->values[LIMIT_PROCESSES].amount;
+}
+
 bool limits_explain(const struct limits *limits, const struct ending *ending, struct fault *why)
 {
     /* A shell passes a child's fatal signal on in the same form. */
@@ -141,6 +148,8 @@ bool limits_explain(const struct limits *limits, const struct ending *ending, st
         return blame(limits, LIMIT_FILE_SIZE, "reached", why);
     if (limits->cgroup != NULL && cgroup_ran_out_of_processes(limits->cgroup))
         return blame(limits, LIMIT_PROCESSES, "reached", why);
+    if (may_lack_processes(limits, ending))
+        return blame(limits, LIMIT_PROCESSES, "may have reached", why);
     return may_lack_memory(limits, ending) && blame(limits, LIMIT_MEMORY, "may have reached", why);
 }
 

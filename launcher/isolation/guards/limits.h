@@ -7,6 +7,7 @@
 struct ending {
     int status; /* as postern exits */
     uint64_t cpu_ms, resident_bytes;
+    uint64_t processes_left; /* that had to be ended after it */
 };
 
 /* Zero holds nothing. */

@@ -115,19 +115,19 @@ static void kill_if_child(void *context, pid_t pid)
         kill(-group, SIGKILL);
 }
 
-void family_end_all(bool subreaper)
+size_t family_end_all(bool subreaper)
 {
-    for (;;) {
+    for (size_t count = 0;;) {
         pid_t reaped;
 
         while ((reaped = waitpid(-1, NULL, WNOHANG | __WALL)) > 0)
-            continue;
+            count++;
         if (reaped < 0)
-            return;
+            return count;
         if (!subreaper && getpid() == 1)
             kill(-1, SIGKILL);
         else if (!family_each_process(kill_if_child, NULL))
-            return;
+            return count;
         /* A tracer holds back the news of its tracee's death, so no wait here may block. */
         usleep(200);
     }

@@ -27,8 +27,11 @@ bool family_descends(pid_t pid, pid_t ancestor);
 /* False in a container, whose first process often leaves each orphan a zombie for good. */
 bool family_orphans_are_reaped(void);
 
-/* Kills and reaps every descendant of the caller: a `subreaper`, or else a PID namespace's init. */
-void family_end_all(bool subreaper);
+/*
+ * Kills and reaps every descendant of the caller: a `subreaper`, or else a PID namespace's init.
+ * Returns how many it reaped.
+ */
+size_t family_end_all(bool subreaper);
 
 /* Runs `attempt` in a child made with these clone flags, and returns its result and fault. */
 bool family_try(unsigned long flags, bool (*attempt)(const void *context, struct fault *fault),

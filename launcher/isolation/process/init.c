@@ -216,15 +216,16 @@ static uint64_t milliseconds(struct timeval time)
 
 static _Noreturn void report_end(struct init *init, int status, const struct rusage *usage)
 {
+    const size_t left = family_end_all(init->launch->guards.shares_host);
     const struct note note = {
         .kind = NOTE_ENDED,
         .ending.status =
             WIFEXITED(status) ? WEXITSTATUS(status) : STATUS_SIGNAL_BASE + WTERMSIG(status),
         .ending.cpu_ms = milliseconds(usage->ru_utime) + milliseconds(usage->ru_stime),
         .ending.resident_bytes = (uint64_t)usage->ru_maxrss * 1024,
+        .ending.processes_left = left,
     };
 
-    family_end_all(init->launch->guards.shares_host);
     storage_close(&init->start.terminal);
     _exit(channel_send(init->launch->channel.news, &note, NULL, 0) ? STATUS_OK : STATUS_FAILED);
 }
