@@ -3,7 +3,7 @@ import pytest
 
 from attempts import assert_none_works, inside
 from degraded import PYTHON
-from rig import write
+from rig import machine, write
 
 
 def limit(**values):
@@ -71,12 +71,25 @@ def test_processes(postern, isolation):
     assert count == 20 if isolation == "namespaces" else count < 400
 
 
+def test_the_users_threads_in_another_container_do_not_use_up_the_limit(postern):
+    postern.spawn(PYTHON, "-uc", "import threading, time\nfor _ in range(300): "
+                  "threading.Thread(target=time.sleep, args=[60]).start()\nprint('up')"
+                  ).wait_output("up")
+    with machine.privileges():
+        count = int(postern.run(
+            "--set", "sandbox.isolation=fallback", *limit(processes=200), PYTHON, "-ISc", FORKS,
+            wrapper=["unshare", "--pid", "--fork", "--mount-proc",
+                     "setpriv", "--inh-caps=-all", "--ambient-caps=-all"]).ok())
+    # Other tests' processes come and go.
+    assert 1 < count < 400
+
+
 def test_a_command_that_fails_near_the_limit_on_processes_is_told_the_key(postern, isolation):
     def told(children):
         script = f"for i in $(seq {children}); do sleep 60 & done; exit 1"
-        return "processes = 20" in postern.sh(script, *limit(processes=20)).stderr
+        return "processes = 200" in postern.sh(script, *limit(processes=200)).stderr
 
-    assert told(25) and not told(3)
+    assert told(210) and not told(3)
 
 
 def test_root_is_told_that_processes_are_not_limited(postern):

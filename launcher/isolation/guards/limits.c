@@ -1,13 +1,14 @@
 #include "launcher/isolation/guards/limits.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/sysinfo.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "launcher/isolation/guards/cgroup.h"
-#include "launcher/isolation/process/family.h"
 
 /* RLIMIT_AS would stop Node and Java, which reserve far more than they use. */
 static const struct {
@@ -27,27 +28,40 @@ static bool was_asked_for(const struct limit_value *value)
     return value->amount != 0 && value->origin.layer != LAYER_DEFAULT;
 }
 
-static void count_threads(void *context, pid_t pid)
+static bool can_fork_under(rlim_t most, const struct rlimit *own)
 {
-    if (family_read_number(pid, "status", "Uid:") != (long)getuid())
-        return;
-    const long threads = family_read_number(pid, "status", "Threads:");
-    *(uint64_t *)context += threads > 0 ? (uint64_t)threads : 0;
+    if (setrlimit(RLIMIT_NPROC, &(struct rlimit){most, own->rlim_max}) < 0)
+        return true;
+    const pid_t child = fork();
+    if (child == 0)
+        _exit(EXIT_SUCCESS);
+    while (child > 0 && waitpid(child, NULL, 0) < 0 && errno == EINTR)
+        continue;
+    (void)setrlimit(RLIMIT_NPROC, own);
+    return child > 0;
 }
 
 /*
- * Without a user namespace the kernel counts all of the user's threads against the limit. The
+ * Without a user namespace the kernel counts all of the user's threads against the limit, even
+ * those in other containers, which /proc does not show. Only trying to fork tells how many. The
  * default cap makes do with the whole system's count, which costs nothing to learn.
  */
 static uint64_t threads_outside(bool exactly)
 {
     const uint64_t keeper_and_init = 2;
     struct sysinfo system;
-    uint64_t count = 0;
+    struct rlimit own;
+    rlim_t least = 0, most = sysinfo(&system) == 0 ? system.procs : 0;
 
-    if (exactly && family_each_process(count_threads, &count))
-        return count + keeper_and_init;
-    return (sysinfo(&system) == 0 ? system.procs : 0) + keeper_and_init;
+    while (exactly && least < most && getrlimit(RLIMIT_NPROC, &own) == 0) {
+        const rlim_t middle = least + (most - least) / 2;
+
+        if (can_fork_under(middle + 1, &own))
+            most = middle;
+        else
+            least = middle + 1;
+    }
+    return most + keeper_and_init;
 }
 
 void limits_prepare(struct limits *limits, const struct policy *policy, bool shares_host)
