@@ -75,10 +75,16 @@ static void on_command_ended(struct sandbox *sandbox, const struct ending *endin
 
 static void on_init_gone(struct sandbox *sandbox)
 {
+    const struct ending killed = {.status = STATUS_SIGNAL_BASE + SIGKILL};
+    struct fault why;
+
+    /* When files in /tmp fill a cgroup's memory, init may be its largest process. */
+    if (!sandbox->killed && limits_explain(&sandbox->launch.limits, &killed, &why))
+        record_failure(sandbox, killed.status, why.text);
     if (!sandbox->killed)
         abort_run(sandbox, "the sandbox's init process was killed, and the command with it");
     reap(sandbox);
-    finish(sandbox, STATUS_SIGNAL_BASE + SIGKILL, NULL);
+    finish(sandbox, killed.status, NULL);
 }
 
 static void on_news(evutil_socket_t fd, short what, void *context)

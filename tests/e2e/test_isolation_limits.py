@@ -1,9 +1,13 @@
 """[limits]: each holds just past its value and not before, is inherited, and cannot be raised."""
+import os
+import signal
+import subprocess
+
 import pytest
 
 from attempts import assert_none_works, inside
-from degraded import PYTHON
-from rig import machine, write
+from degraded import PYTHON, denying, nested
+from rig import machine, running, write
 
 
 def limit(**values):
@@ -90,6 +94,54 @@ def test_a_command_that_fails_near_the_limit_on_processes_is_told_the_key(poster
         return "processes = 200" in postern.sh(script, *limit(processes=200)).stderr
 
     assert told(210) and not told(3)
+
+
+# A folder of plain files stands in for the hierarchy, with the run's cgroup made beforehand.
+CGROUP = """
+mount --bind {0} /sys/fs/cgroup; mount --bind {0}/membership /proc/$$/cgroup
+mkdir {0}/user/postern-run-$$; ln -s postern-run-$$ {0}/user/run
+(cd {0}/user/run; touch cgroup.procs memory.max memory.swap.max pids.max)"""
+
+
+@pytest.fixture
+def cgroup(postern, scratch):
+    postern.run("true").ok()
+    for name, text in {"membership": "0::/user/shell\n", "user/cgroup.procs": "",
+                       "user/cgroup.subtree_control": "memory pids\n",
+                       "user/shell/memory.max": "max\n", "user/shell/pids.max": "50\n"}.items():
+        write(scratch / name, text)
+    postern.wrapper = nested(CGROUP.format(scratch), "--mount") + denying("mkdir:success")
+    return scratch / "user/run"
+
+
+def test_a_cgroup_gets_the_limits_and_keeps_a_lower_cap_of_the_callers(postern, cgroup):
+    assert postern.sh("ulimit -d", *limit(memory="64M", processes=99)).ok() == "unlimited\n"
+    assert {each.name: int(each.read_text()) for each in cgroup.iterdir()} == {
+        "cgroup.procs": 0, "memory.max": 64 << 20, "memory.swap.max": 0, "pids.max": 50}
+
+
+@pytest.mark.parametrize("name, text, words", [
+    ("memory.events", "oom 1\noom_kill 1\n", "memory = 64M"),
+    ("pids.events", "max 1\n", "processes = 30"),
+    ("cpu.stat", "usage_usec 9001000\n", "cpu = 9s"),
+], ids=["memory", "processes", "cpu"])
+def test_a_cgroups_counters_name_the_key(postern, cgroup, name, text, words):
+    process = postern.start("run", *limit(memory="64M", processes=30, cpu="9s"), "sh", "-c",
+                            "echo up; read go", stdin=subprocess.PIPE).wait_output("up")
+    write(cgroup / name, text)
+    if name != "cpu.stat":
+        process.stdin.close()
+    assert process.wait(30) == (137 if name == "cpu.stat" else 1)
+    assert f"command reached its limit: {words}" in process.err
+
+
+def test_memory_is_named_when_the_kernel_picks_init_to_kill(postern, cgroup):
+    process = postern.start("run", *limit(memory="64M"), "sh", "-c", "echo up; read go",
+                            stdin=subprocess.PIPE).wait_output("up")
+    write(cgroup / "memory.events", "oom_kill 1\n")
+    (init,) = [pid for pid in process.children() if pid in running("postern-init")]
+    os.kill(init, signal.SIGKILL)
+    assert process.wait(30) == 137 and "memory = 64M" in process.err
 
 
 def test_root_is_told_that_processes_are_not_limited(postern):
