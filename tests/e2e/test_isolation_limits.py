@@ -7,7 +7,7 @@ import pytest
 
 from attempts import assert_none_works, inside
 from degraded import PYTHON, denying, nested
-from rig import machine, running, write
+from rig import running, write
 
 
 def limit(**values):
@@ -69,31 +69,29 @@ print(count)
 """
 
 
+# The kernel counts a user's threads for each user namespace, so other tests' stay out of this one.
+ALONE = ["unshare", "--map-current-user"]
+
+
 def test_processes(postern, isolation):
-    count = int(postern.run(*limit(processes=20), PYTHON, "-ISc", FORKS).ok())
-    # In the fallback the user's other processes count too, and they come and go.
-    assert count == 20 if isolation == "namespaces" else count < 400
+    assert postern.run(*limit(processes=20), PYTHON, "-ISc", FORKS, wrapper=ALONE).ok() == "20\n"
 
 
-def test_the_users_threads_in_another_container_do_not_use_up_the_limit(postern):
-    postern.spawn(PYTHON, "-uc", "import threading, time\nfor _ in range(300): "
-                  "threading.Thread(target=time.sleep, args=[60]).start()\nprint('up')"
-                  ).wait_output("up")
-    with machine.privileges():
-        count = int(postern.run(
-            "--set", "sandbox.isolation=fallback", *limit(processes=200), PYTHON, "-ISc", FORKS,
-            wrapper=["unshare", "--pid", "--fork", "--mount-proc",
-                     "setpriv", "--inh-caps=-all", "--ambient-caps=-all"]).ok())
-    # Other tests' processes come and go.
-    assert 1 < count < 400
+def test_the_users_processes_in_another_container_do_not_use_up_the_limit(postern):
+    postern.wrapper = [*ALONE, "--keep-caps", "--pid", "--fork", "sh", "-c", """
+        for i in $(seq 30); do sleep 60 & done
+        unshare --pid --fork --mount-proc setpriv --inh-caps=-all --ambient-caps=-all "$@"
+    """, "-"]
+    assert postern.run("--set", "sandbox.isolation=fallback", *limit(processes=20),
+                       PYTHON, "-ISc", FORKS).ok() == "20\n"
 
 
 def test_a_command_that_fails_near_the_limit_on_processes_is_told_the_key(postern, isolation):
     def told(children):
         script = f"for i in $(seq {children}); do sleep 60 & done; exit 1"
-        return "processes = 200" in postern.sh(script, *limit(processes=200)).stderr
+        return "processes = 20" in postern.sh(script, *limit(processes=20), wrapper=ALONE).stderr
 
-    assert told(210) and not told(3)
+    assert told(25) and not told(3)
 
 
 # A folder of plain files stands in for the hierarchy, with the run's cgroup made beforehand.
