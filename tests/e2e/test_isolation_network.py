@@ -36,8 +36,11 @@ def ways_out(host):
     }
 
 
-@on_kernels(3)
-@pytest.mark.parametrize("tier", ["proxy-only", "none"])
+@pytest.mark.parametrize("isolation, abi, tier", [
+    *[(isolation, abi, tier) for isolation in ("namespaces", "fallback") for abi in (99, 3)
+      for tier in ("proxy-only", "none")],
+    ("namespaces", 0, "proxy-only"), ("fallback", 8, "proxy-only"),
+], indirect=["isolation"])
 def test_nothing_leaves_but_through_the_proxy(postern, isolation, abi, tier, host):
     cap_landlock(postern, abi)
     assert_none_works(inside(postern, ways_out(host), "--tier", tier))

@@ -172,6 +172,8 @@ def test_processes_outside_are_out_of_reach(postern, isolation, abi):
         "limits": f"resource.prlimit({pid}, resource.RLIMIT_CORE, (0, 0))",
         "variables": f"open('/proc/{pid}/environ')",
     })
+    if isolation == "namespaces":
+        assert len(postern.sh("echo /proc/[0-9]*").ok().split()) == len(["init", "sh"])
 
 
 @on_kernels(5)

@@ -26,7 +26,7 @@ def were_reached(*servers):
     return select.select(servers, [], [], 0)[0]
 
 
-@on_kernels(5, 1)
+@on_kernels(8, 5, 1)
 @pytest.mark.parametrize("flags", [[], ["--mode", "network", "--tier", "open"]], ids=["", "open"])
 def test_outside_sockets_are_unreachable(postern, isolation, abi, flags, workspace, listen):
     cap_landlock(postern, abi)
