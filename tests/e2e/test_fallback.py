@@ -102,6 +102,20 @@ def test_files_outside_keep_their_content_and_metadata(postern, fallback, abi, s
     }, "--set", f"filesystem.read={scratch}")
 
 
+def test_the_broker_lends_a_root_command_none_of_its_privileges(postern, fallback):
+    cap_landlock(postern, 5)
+    postern.outside("mkdir", "-p", "/tmp/root/project", root=True).ok()
+    statements = {"owner": "open('a', 'w'); os.chown('a', 1, -1)",
+                  "group": "open('a', 'w'); os.chown('a', -1, 1)",
+                  "raw socket": "socket(AF_INET, SOCK_RAW, IPPROTO_ICMP)"}
+    if machine.STARTED_BY_ROOT:
+        write("/tmp/root/project/the user's")
+        statements["mode"] = """os.chmod("the user's", 0o4777)"""
+    results = inside(postern, statements, "--tier", "open", root=True, env={"HOME": "/tmp/root"},
+                     cwd="/tmp/root/project")
+    assert results == dict.fromkeys(statements, "EPERM")
+
+
 def test_no_ioctl_changes_a_file_that_is_open_for_reading(postern, fallback):
     requests = {"flags": 0x40086602, "attributes": 0x401c5820, "verity": 0x40806685,
                 "encryption": 0x800c6613, "subvolume flags": 0x4008941a}
