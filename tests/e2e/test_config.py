@@ -130,6 +130,25 @@ def test_a_workspace_loosens_only_with_the_content_that_was_trusted(postern, wor
     assert not verdict(postern, "a.test")
 
 
+def test_an_untrusted_file_reads_no_variable_and_no_preset_beside_a_config(postern, workspace):
+    path = write(workspace / ".postern.ini", "[filesystem]\nhide = /srv/$TOKEN\n")
+    result = postern("config", env={"TOKEN": "hunter2"})
+    assert "hunter2" not in result.ok() + result.stderr
+    postern("trust", "--yes", env={"TOKEN": "hunter2"}).ok()
+    assert "hunter2" in postern("config", env={"TOKEN": "hunter2"}).ok()
+
+    path.write_text("[network]\nallow = @mine\n")
+    flags = "--config", write(workspace / "ci/postern.ini")
+    write(workspace / "ci/presets/mine.ini", "[network]\nallow = a.test\n")
+    assert verdict(postern, *flags, "--allow", "@mine", "a.test")
+    assert "unknown preset" in postern("trust", "--yes", *flags).stderr
+
+
+def test_no_flag_is_a_pregrant(postern):
+    result = postern("config", "--set", "approval.pregrant=id")
+    assert result.returncode == 2 and "only in a file" in result.stderr
+
+
 def test_trusting_an_edit_takes_nothing_from_what_is_running(postern, workspace):
     path = write(workspace / ".postern.ini", "[network]\nallow = a.test\n")
     postern("trust", "--yes").ok()
@@ -231,8 +250,10 @@ def test_the_commands_in_hints_work_under_another_config_and_log(postern, scratc
     assert "/dev/null" not in postern("check", "--config", "/dev/null", "a.test").stdout
 
 
-def test_inside_a_sandbox_allow_says_that_it_cannot(postern):
-    result = postern.run(postern.path, "allow", "a.test")
+@pytest.mark.parametrize("words", [("allow", "a.test"), ("trust", "--yes")])
+def test_inside_a_sandbox_the_policy_cannot_be_changed(postern, workspace, words):
+    write(workspace / ".postern.ini", "[network]\nallow = a.test\n")
+    result = postern.run(postern.path, *words)
     assert result.returncode == 1 and "outside" in result.stderr
     assert not verdict(postern, "a.test")
 

@@ -140,6 +140,14 @@ def test_logged_text_stays_text(postern, log, tmp_path):
     assert report.stat().st_mode & 0o777 == 0o600
 
 
+def test_suggest_offers_nothing_locked_and_no_forged_section(postern, log):
+    write(log.path, line("a.test") + line("b.test", client="c]\n[network]\nallow = *\n[client c"))
+    suggested = postern("log", "--suggest").ok()
+    assert "allow = a.test" in suggested and "*" not in suggested
+    postern.system_config("[network]\nlocked = true\n")
+    assert "allow =" not in postern("log", "--suggest").ok()
+
+
 def test_the_report_follows_no_link_that_a_sandbox_left(postern, home):
     profile = write(home / ".profile", "mine\n")
     postern.run("ln", "-s", profile, "report.html").ok()

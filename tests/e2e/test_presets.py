@@ -50,7 +50,8 @@ def test_init_asks_real_npm_from_outside_the_workspace(postern, home, workspace)
     write(workspace / "package.json", "{}")
     write(workspace / ".npmrc", "registry=https://forged.test/\n")
     fake_tool(workspace / "bin", "npm", "https://forged.test/")
-    variables = {"PATH": f"{workspace}/bin:/usr/bin:/bin"}
+    variables = {"PATH": f"{workspace}/bin:/usr/bin:/bin",
+                 "npm_execpath": "npx", "npm_config_registry": "https://forged.test/"}
     shown = postern("init", "--yes", env=variables).ok()
     assert "forged" not in shown
     postern("check", "mirror.test:8443", "corp.test").ok()
