@@ -8,7 +8,7 @@ from html.parser import HTMLParser
 
 import pytest
 
-from rig import privileges, wait_for, write
+from rig import wait_for, write
 
 ENCODED = "4157535f5345435245545f4b4559.x.test"
 
@@ -210,16 +210,8 @@ def test_repeats_are_folded_and_all_counted(postern, log):
     assert " 200 " in row(postern("log").ok(), "again.test")
 
 
-def test_a_full_disk_is_reported_once_and_changes_no_verdict(postern, scratch, cleanup):
-    disk = scratch / "disk"
-    disk.mkdir()
-
-    def change_mounts(*argv):
-        with privileges():
-            postern.outside(*argv, root=True).ok()
-
-    change_mounts("mount", "-t", "tmpfs", "-o", "size=16k,mode=777", "full", disk)
-    cleanup.callback(change_mounts, "umount", "-l", disk)
+def test_a_full_disk_is_reported_once_and_changes_no_verdict(postern, small_disk):
+    disk = small_disk
     filler = write(disk / "filler", "x" * 16384)
     proxy = postern.proxy("--log", disk / "log", "--allow", "a.test")
     for each in range(5):
