@@ -45,26 +45,29 @@ def inside(postern, code, *flags):
     return json.loads(postern.python(PRELUDE + code, "--allow", ".ok.test", *flags).ok())
 
 
-@pytest.mark.parametrize("ask", ["udp", "tcp"])
-def test_a_refusal_is_answered_only_once_it_is_in_the_log(postern, log, ask):
-    run = postern.start("run", "--allow", "ok.test", "--", "/usr/bin/python3", "-uc", PRELUDE + f"""
-import threading
+def test_sixteen_refusals_wait_to_be_in_the_log_and_the_next_does_not(postern, log):
+    run = postern.start("run", "--allow", "ok.test", "--", "/usr/bin/python3", "-uc", PRELUDE + """
+import select
 udp(query("ok.test"))
 print("ready")
 open(0).read()
-asking = threading.Thread(target=lambda: {ask}(query("no.test")) and print("answered"))
-asking.start()
-asking.join(0.2)
-print("others go on" if udp(query("ok.test")) else "")
+links = [connect()] + [connect(socket.SOCK_DGRAM) for _ in range(15)]
+links[0].sendall(framed(query("no.test")))
+tcp(query("ok.test"))
+for link in links[1:]:
+    link.send(query("no.test"))
+udp(query("no.test"))
+print(len(select.select(links, [], [], 0)[0]), "early")
+print(sum(link.recv(512) != b"" for link in links), "answered")
 """, stdin=subprocess.PIPE)
     run.wait_output("ready")
     run.send_signal(signal.SIGSTOP)
     wait_for(lambda: ") T " in open(f"/proc/{run.pid}/stat").read(), "the supervisor to stop")
     run.stdin.close()
-    run.wait_output("others go on")
-    assert "answered" not in run.out
+    run.wait_output("early\n")
+    assert run.out == "ready\n0 early\n"
     run.send_signal(signal.SIGCONT)
-    run.wait_output("answered")
+    run.wait_output("16 answered")
     assert log.records(event="refused", host="no.test")
 
 
