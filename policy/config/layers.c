@@ -189,6 +189,7 @@ static bool read_layers(struct policy *policy, const struct policy *old, unsigne
                             .old = old,
                             .fault = fault,
                             .explains = options & LOAD_EXPLAINED,
+                            .as_trusted = options & LOAD_AS_TRUSTED,
                             .before_init = options & LOAD_BEFORE_INIT};
 
     policy->ledger->workspace_trusted = options & LOAD_AS_TRUSTED;

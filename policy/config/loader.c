@@ -22,7 +22,8 @@ bool loader_skip(struct loader *loader, const char *format, ...)
     char why[FAULT_MAX];
     va_list values;
 
-    loader->shows_nothing = true;
+    /* A pin outlasts whatever stops the line today, so `postern trust` shows it all the same. */
+    loader->shows_nothing = !(loader->as_trusted && at->needs_trust);
     if (origin->file == loader->last_warned.file && origin->line == loader->last_warned.line)
         return true;
     loader->last_warned = *origin;

@@ -39,7 +39,7 @@ struct loader {
     struct policy *policy;
     const struct policy *old; /* on a reload */
     struct fault *fault;
-    bool explains, before_init;
+    bool explains, before_init, as_trusted;
     struct position at;
     struct key_state states[KEYS_MAX];
     struct origin lock, yolo_ban, system_denial; /* each has a NULL file until there is one */

@@ -144,6 +144,14 @@ def test_an_untrusted_file_reads_no_variable_and_no_preset_beside_a_config(poste
     assert "unknown preset" in postern("trust", "--yes", *flags).stderr
 
 
+def test_trust_shows_the_lines_that_could_apply_later(postern, workspace):
+    write(workspace / ".postern.ini", "[network]\nallow = a.test\n[filesystem]\nwrite = $UNSET/a\n")
+    postern.config("[network]\nlocked = true\n")
+    shown = postern("trust", "--yes").ok()
+    assert "allow = a.test" in shown and "write = $UNSET/a" in shown
+    assert "a.test" not in postern("config").ok()
+
+
 def test_no_flag_is_a_pregrant(postern):
     result = postern("config", "--set", "approval.pregrant=id")
     assert result.returncode == 2 and "only in a file" in result.stderr
