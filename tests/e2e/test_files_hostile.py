@@ -126,3 +126,11 @@ def test_a_file_that_cannot_be_moved_aside_does_not_shield_another(postern):
     os.chmod("a", 0o700)
     assert status != 0 and "moving it aside failed" in run.err
     assert not os.path.exists("b/c/.git/commondir")
+
+
+def test_a_dotfile_or_path_folder_is_not_shown_through_a_sandboxs_link(postern, isolation, home):
+    write(home / ".ssh/id_rsa", "sesame"), write(home / "other/main.c", "sesame")
+    (home / ".vimrc").symlink_to("project/vimrc")
+    postern.sh(f"ln -s {home}/.ssh/id_rsa vimrc; ln -s {home}/other bin").ok()
+    env = {"PATH": f"{home}/project/bin:/usr/bin:/bin"}
+    assert postern.sh(f"cat ~/.vimrc {home}/other/main.c", env=env).stdout == ""
