@@ -150,7 +150,8 @@ static bool is_needed(const struct entry *entry, const struct entry *above)
     case ENTRY_PROTECT:
         return above->kind == ENTRY_WRITE;
     case ENTRY_BLOCK:
-        return entry_shows_host(above);
+        /* A block is a courtesy, neither pinned nor covered again, so it replaces no guard. */
+        return entry_shows_host(above) && !(same && above->kind == ENTRY_PROTECT);
     case ENTRY_HIDE:
         /* In a private home too, so that editing the policy from inside fails in plain sight. */
         return entry_shows_host(above) ||

@@ -134,3 +134,10 @@ def test_a_dotfile_or_path_folder_is_not_shown_through_a_sandboxs_link(postern, 
     postern.sh(f"ln -s {home}/.ssh/id_rsa vimrc; ln -s {home}/other bin").ok()
     env = {"PATH": f"{home}/project/bin:/usr/bin:/bin"}
     assert postern.sh(f"cat ~/.vimrc {home}/other/main.c", env=env).stdout == ""
+
+
+def test_blocking_a_protected_file_does_not_unprotect_it(postern, isolation, workspace):
+    write("conf/p.ini")
+    write(".postern.ini", f"[sandbox]\ndeny_commands = {workspace}/conf/p.ini\n")
+    assert postern.sh("mv conf c", "--config", "conf/p.ini").returncode != 0
+    assert os.path.exists("conf/p.ini")
