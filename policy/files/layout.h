@@ -67,6 +67,7 @@ struct entry {
     size_t named_length; /* for a part of a folder that a line names: the length of that path */
     mode_t type;         /* as in struct route */
     bool idle;           /* it explains a verdict, but the entries above it do its work */
+    bool stands_in;      /* it is a default guard that does the work of a demanded one */
     bool dropped;        /* only while the plan is drawn up */
     const struct entry *above; /* the nearest entry over it that is not idle */
 };
@@ -103,7 +104,7 @@ static inline bool entry_shows_host(const struct entry *entry)
 /* Whether a guard is the user's or postern's own demand, as against a default. */
 static inline bool entry_is_demanded(const struct entry *entry)
 {
-    return entry->reason == REASON_LINE || entry->reason >= REASON_OWN_FOLDER;
+    return entry->reason == REASON_LINE || entry->reason >= REASON_OWN_FOLDER || entry->stands_in;
 }
 
 /* Adds a copy of `model` at `path`. A failure sticks, in `plan->failed`. */

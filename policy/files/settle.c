@@ -161,6 +161,11 @@ static bool is_needed(const struct entry *entry, const struct entry *above)
     }
 }
 
+static bool is_demanded_guard(const struct entry *entry)
+{
+    return entry_is_guard(entry) && entry_is_demanded(entry);
+}
+
 /* Links an entry under `above`, and returns the entry that the next one may lie under. */
 static const struct entry *place(struct entry *entries, size_t *count, struct entry entry,
                                  const struct entry *above)
@@ -175,6 +180,10 @@ static const struct entry *place(struct entry *entries, size_t *count, struct en
     const bool same = strcmp(entry.path, last->path) == 0;
     const bool explains =
         entry.kind == ENTRY_HIDE || (entry.kind == ENTRY_WRITE && entry.reason == REASON_WORKSPACE);
+    /* The fallback goes without default guards, so it must know which have more to answer for. */
+    if (entry.idle && is_demanded_guard(&entry) && entry_is_guard(above))
+        entries[above - entries].stands_in = true;
+    entry.stands_in = same && is_demanded_guard(last) && entry_is_guard(&entry);
     if (entry.idle && (!explains || same)) {
         free(entry.path);
         free(entry.text);

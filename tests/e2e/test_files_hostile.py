@@ -141,3 +141,10 @@ def test_blocking_a_protected_file_does_not_unprotect_it(postern, isolation, wor
     write(".postern.ini", f"[sandbox]\ndeny_commands = {workspace}/conf/p.ini\n")
     assert postern.sh("mv conf c", "--config", "conf/p.ini").returncode != 0
     assert os.path.exists("conf/p.ini")
+
+
+@pytest.mark.parametrize("name", [".claude/p.ini", ".env.ini"])
+def test_the_fallback_refuses_a_policy_that_only_a_default_would_guard(postern, name):
+    write(name)
+    result = postern.sh(f"echo >>{name}", "--config", name, "--set", "sandbox.isolation=fallback")
+    assert result.returncode == 125 and "cannot guard" in result.stderr
