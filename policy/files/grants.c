@@ -302,6 +302,28 @@ static bool grant_state(struct plan *plan, const struct state_folder *state, str
     return true;
 }
 
+/* A sandbox in a folder above could have swapped the workspace for a link, say to home. */
+static bool check_workspace_links(const struct plan *plan, struct fault *fault)
+{
+    const struct places *places = &plan->policy->places;
+    AUTO_ROUTE struct route route = {0};
+
+    if (places->workspace_given == NULL)
+        return true;
+    if (!path_resolve("/", places->workspace_given, &route) ||
+        strcmp(route.real, places->workspace) != 0)
+        return fault_set(fault, "--workspace %s changed while it was being read",
+                         places->workspace_given);
+
+    const char *link = reach_doubtful_link(&plan->reach, &route);
+    return link == NULL ||
+           fault_set(
+               fault,
+               "--workspace: %s is a link that a sandbox could have made, and it leads to %s: "
+               "if you mean that path, name it instead",
+               link, route.real);
+}
+
 bool propose_grants(struct plan *plan, struct fault *fault)
 {
     const struct policy *policy = plan->policy;
@@ -309,6 +331,8 @@ bool propose_grants(struct plan *plan, struct fault *fault)
         .kind = ENTRY_WRITE, .reason = REASON_WORKSPACE, .type = S_IFDIR};
     const struct entry program = {.kind = ENTRY_READ, .reason = REASON_PROGRAM, .type = S_IFREG};
 
+    if (!check_workspace_links(plan, fault))
+        return false;
     if (policy->sandbox.mode == MODE_NETWORK) {
         add_open_system(plan);
     } else {

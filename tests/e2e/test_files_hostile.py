@@ -148,3 +148,11 @@ def test_the_fallback_refuses_a_policy_that_only_a_default_would_guard(postern, 
     write(name)
     result = postern.sh(f"echo >>{name}", "--config", name, "--set", "sandbox.isolation=fallback")
     assert result.returncode == 125 and "cannot guard" in result.stderr
+
+
+def test_the_workspace_is_not_taken_through_a_sandboxs_link(postern, home):
+    postern.sh(f"ln -s {home} app").ok()
+    result = postern.sh(f"touch {home}/.bashrc", "--workspace", "app")
+    assert result.returncode == 125 and "could have made" in result.stderr
+    (home / "mine").symlink_to("project")
+    postern.sh("true", "--workspace", home / "mine").ok()
