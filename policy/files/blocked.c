@@ -89,9 +89,10 @@ bool plan_blocks(const struct plan *plan, const char *program, struct fault *why
         return false;
     if (deny != NULL)
         (void)layout_refuse(plan, deny->origin, why,
-                            "%s is blocked by deny_commands, which allow_commands does not lift in "
-                            "the same file: remove it there",
-                            name);
+                            "%s is blocked by deny_commands, which %s: remove it there", name,
+                            deny->origin.layer == LAYER_SYSTEM
+                                ? "no later layer lifts"
+                                : "allow_commands lifts only from a later layer");
     else
         fault_format(why, 0,
                      "%s is blocked, since its job is to act outside the sandbox. To run it "
