@@ -138,6 +138,13 @@ def test_variables_are_filtered(postern, isolation):
     assert "API_KEY" in postern("config", env=env).ok()
 
 
+def test_pass_lets_in_no_copy_of_a_secret(postern):
+    postern.config("[network]\nallow = a.test\n[secret T]\nhosts = a.test\n")
+    env = {"T": "sesame-token", "COPY": "sesame-token", "OTHER": "a"}
+    out = postern.sh("env", "--set", "environment.pass=*", env=env).ok()
+    assert "sesame" not in out and "OTHER=a" in out
+
+
 def test_too_many_guards_stop_the_launch(postern):
     for number in range(8192):
         write(f".env.{number}")
