@@ -61,12 +61,8 @@ void propose_blocked(struct plan *plan)
         consider(plan, *name);
     for (const char *const *name = known_blocked_on_wsl; on_wsl && *name != NULL; name++)
         consider(plan, *name);
-    for (size_t i = 0; i < denied->count; i++) {
-        consider(plan, path_name(denied->at[i].text));
-        if (slice_copy(slice_of(denied->at[i].text), real, sizeof(real)) && real[0] == '/' &&
-            path_up(real))
-            list_add(&folders, slice_of(real));
-    }
+    for (size_t i = 0; i < denied->count; i++)
+        consider(plan, denied->at[i].text);
     environment_list_path(&folders);
     for (size_t i = 0; i < COUNT_OF(usual); i++)
         list_add(&folders, slice_of(usual[i]));

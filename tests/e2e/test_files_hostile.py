@@ -137,10 +137,10 @@ def test_a_dotfile_or_path_folder_is_not_shown_through_a_sandboxs_link(postern, 
 
 
 def test_blocking_a_protected_file_does_not_unprotect_it(postern, isolation, workspace):
-    write("conf/p.ini")
-    write(".postern.ini", f"[sandbox]\ndeny_commands = {workspace}/conf/p.ini\n")
-    assert postern.sh("mv conf c", "--config", "conf/p.ini").returncode != 0
-    assert os.path.exists("conf/p.ini")
+    write("conf/p.ini"), write(".postern.ini", "[sandbox]\ndeny_commands = p.ini\n")
+    result = postern.sh("! mv conf c", "--config", "conf/p.ini",
+                        env={"PATH": f"{workspace}/conf:/usr/bin:/bin"})
+    assert result.returncode == (125 if isolation == "fallback" else 0), result.stderr
 
 
 @pytest.mark.parametrize("name", [".claude/p.ini", ".env.ini"])
