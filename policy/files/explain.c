@@ -83,6 +83,10 @@ static void show_fix(const struct plan *plan, const struct entry *entry, const c
                      bool write, struct buffer *text)
 {
     const bool guard = entry_is_guard(entry);
+    const bool commits = entry->reason == REASON_GIT && strcmp(path_name(real), "config") != 0 &&
+                         strstr(real, "/hooks") == NULL;
+    const bool runs_code = entry->reason == REASON_TRIGGER || entry->reason == REASON_GIT_CONTROL ||
+                           (entry->reason == REASON_GIT && !commits);
 
     if (guard && entry->reason >= REASON_OWN_FOLDER) {
         buffer_add_text(text, "No line changes that.\n");
@@ -91,12 +95,14 @@ static void show_fix(const struct plan *plan, const struct entry *entry, const c
     } else if (entry->kind != ENTRY_BLOCK && entry->kind != ENTRY_PROCESSES) {
         buffer_add_text(text, "To allow it, add under [filesystem] in ");
         buffer_printf(text, "%s: ", plan->policy->places.user_file_shown);
-        if (entry->reason == REASON_GIT && strcmp(path_name(real), "config") != 0 &&
-            strstr(real, "/hooks") == NULL)
+        if (commits)
             buffer_add_text(text, "git = writable");
         else
             show_setting(plan, write ? "write" : "read", real, text);
         buffer_add_byte(text, '\n');
+        if (write && runs_code)
+            buffer_add_text(text,
+                            "That lets the command leave code there that runs outside later.\n");
     }
 }
 

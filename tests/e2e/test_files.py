@@ -192,6 +192,11 @@ def repository(postern, home):
     postern.outside("sh", "-ec", "git init -q; git add -A; git commit -qm a").ok()
 
 
+def test_check_says_what_opening_gits_config_would_cost(postern, repository):
+    assert "runs outside later" in postern("check", "--write", ".git/config").stdout
+    assert postern("check", "--write", ".git/index").stdout.endswith("git = writable\n")
+
+
 def test_git_is_read_only(postern, repository, home):
     out = postern.sh("git log && git diff && ! git commit --allow-empty -m b && ! mv .git g && "
                      "git config --global a.b c && cat ~/.gitconfig").ok()
