@@ -9,6 +9,7 @@
 #include "launcher/supervisor/job.h"
 #include "launcher/supervisor/publish.h"
 #include "launcher/supervisor/secrets.h"
+#include "launcher/supervisor/standby.h"
 #include "policy/config/storage.h"
 #include "policy/files/outside.h"
 #include "policy/files/plan.h"
@@ -17,6 +18,7 @@ struct run {
     struct supervisor supervisor;
     struct list words;
     struct plan *plan;
+    struct standby *standby;
     struct publish *publish;
     struct job *job;
     struct sandbox *sandbox;
@@ -31,19 +33,12 @@ static void on_notice(void *context, const char *text)
 
 static void on_socket(void *context, enum proxy_socket kind, int fd)
 {
-    const struct run *run = context;
-    struct fault fault;
-
-    if (!proxy_adopt(run->supervisor.proxy, kind, fd, &fault))
-        on_notice(context, fault.text);
+    standby_adopt(((struct run *)context)->standby, kind, fd);
 }
 
 static void on_connection(void *context, int fd, const struct target *target)
 {
-    struct fault fault;
-
-    /* The connection is closed on failure, and a proxy that has ended was reported then. */
-    (void)proxy_serve(((struct run *)context)->supervisor.proxy, fd, target, &fault);
+    standby_serve(((struct run *)context)->standby, fd, target);
 }
 
 static void on_inside_listener(void *context, int fd)
@@ -145,16 +140,12 @@ static bool announce(const struct run *run, struct fault *fault)
     return true;
 }
 
-static bool start_proxy(struct run *run, struct fault *fault)
+static bool prepare_proxy(struct run *run, struct fault *fault)
 {
-    const struct policy *policy = run->supervisor.launched;
-    const bool is_needed = policy->network.tier == TIER_PROXY_ONLY ||
-                           policy->network.publish_count > 0 || policy->telemetry.otlp.is_set;
-
-    if (is_needed)
-        return supervisor_start_proxy(&run->supervisor, fault);
-    secrets_erase_variables(policy);
-    return true;
+    run->standby = standby_new(&run->supervisor, fault);
+    /* In a tier with no proxy nothing has fetched them. */
+    secrets_erase_variables(run->supervisor.launched);
+    return run->standby != NULL;
 }
 
 static bool start_sandbox(struct run *run, struct fault *fault)
@@ -212,7 +203,7 @@ static bool launch(struct run *run, const struct arguments *arguments, struct fa
 
     if (!supervisor_guard_streams(fault) || !choose_command(run, arguments, fault) ||
         !load_policy(run, arguments, fault) || !supervisor_open(supervisor, fault) ||
-        !announce(run, fault) || !start_proxy(run, fault))
+        !announce(run, fault) || !prepare_proxy(run, fault))
         return false;
     run->publish = publish_open(supervisor, fault);
     if (run->publish == NULL || !start_sandbox(run, fault))
@@ -235,6 +226,7 @@ static void finish(struct run *run)
         terminal_detach(run->supervisor.terminal);
     }
     sandbox_free(run->sandbox);
+    standby_free(run->standby);
     plan_free(run->plan);
     supervisor_close(&run->supervisor);
     list_free(&run->words);

@@ -26,7 +26,7 @@ struct supervisor {
     struct journal *journal;
     struct queue *queue;
     struct hosts *hosts;
-    struct proxy *proxy; /* NULL when none is needed */
+    struct proxy *proxy; /* NULL until one is needed */
     bool has_lost_proxy;
     struct event *reload_poll;
 };
