@@ -7,10 +7,6 @@ ARFLAGS = cr
 
 # In link order: a library uses only those after it.
 noinst_LIBRARIES = liblauncher.a libproxy.a liblogs.a libpolicy.a
-liblauncher_a_SOURCES =
-libproxy_a_SOURCES =
-liblogs_a_SOURCES =
-libpolicy_a_SOURCES =
 
 bin_PROGRAMS = postern
 postern_SOURCES = postern.c
@@ -55,14 +51,8 @@ fuzzer:
 	$(COMPILE) -fsanitize=fuzzer -Wno-missing-prototypes $(srcdir)/tests/fuzz/fuzz_$(NAME).c \
 	    -o fuzz_$(NAME) $(postern_LDADD)
 
-include policy/command/local.am
 include policy/local.am
-include policy/files/local.am
 include logs/local.am
 include proxy/local.am
-include proxy/tls/local.am
-include proxy/telemetry/local.am
 include launcher/local.am
-include launcher/files/local.am
-include launcher/isolation/local.am
 include contrib/local.am

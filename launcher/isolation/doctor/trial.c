@@ -76,7 +76,8 @@ static int try_ways_out(void *context)
     (void)can_reach_port(trial->port);
     (void)can_connect(&trial->path, sizeof(trial->path), SOCK_STREAM);
     (void)can_connect(&trial->abstract, sizeof(trial->abstract), SOCK_STREAM);
-    AUTO_CLOSE int file = open(trial->file, O_WRONLY | O_CREAT, 0600);
+    int file = open(trial->file, O_WRONLY | O_CREAT, 0600);
+    storage_close(&file);
 
     if (proxy != NULL && (proxy = strrchr(proxy, ':')) != NULL &&
         slice_number(slice_of(proxy + 1), UINT16_MAX, &port) && can_reach_port((uint16_t)port))
