@@ -163,6 +163,9 @@ void job_follow_stop(struct job *job)
         stop(whom);
     proxy_pause(job->supervisor->proxy, false);
     terminal_resume(terminal);
+    /* The limit comes before the command can run on, and perhaps end as if it had been in time. */
+    if (job->time_limit != NULL && !job->ran_out_of_time && loop_now() >= job->deadline)
+        on_time_limit(-1, EV_TIMEOUT, job);
     sandbox_signal(job->sandbox, SIGCONT, true);
 }
 

@@ -7,7 +7,7 @@ import uuid
 
 import pytest
 
-from rig import running, wait_for, write
+from rig import proxy_of, running, wait_for, write
 
 BRIEFLY = ("--set", "approval.timeout=1s")
 WAITING = "is waiting; answer in another terminal"
@@ -198,10 +198,10 @@ import os, socket, subprocess
 def ask(request, fds=()):
     with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as channel:
         channel.connect(os.environ["POSTERN_SOCKET"])
-        socket.send_fds(channel, [request], fds)
         try:
+            socket.send_fds(channel, [request], fds)
             return channel.recv(1)
-        except ConnectionResetError:
+        except (ConnectionResetError, PermissionError):
             return b""
 print(ask(b"?"), ask(b"Eunended"), ask(b"E\\0"), ask(b"C\\xff\\0"), ask(b"Rrelative"))
 print(ask(b"C" + b"a" * 16383), ask(b"C" + b"a" * 16384), ask(b"Ca.test", [0]), flush=True)
@@ -292,8 +292,9 @@ for _ in range(17):
 def test_a_pregrant_can_be_taken_away_after_the_proxy_has_died(postern):
     pregrant(postern, "true")
     process = postern.start("run", "--", "sh", "-c",
+                            "curl -s https://other.test/; "
                             "while postern escalate true; do echo granted; sleep 0.3; done")
-    os.kill(process.wait_output("granted").children()[0], signal.SIGKILL)
+    os.kill(proxy_of(process.wait_output("granted")), signal.SIGKILL)
     process.wait_output("the command has no network")
     pregrant(postern, "false")
     process.wait_output(WAITING)

@@ -63,6 +63,12 @@ def running(marker):
     return found
 
 
+def proxy_of(supervisor):
+    """The id of a running postern's proxy process, or None before it has one."""
+    return next((pid for pid in supervisor.children()
+                 if Path(f"/proc/{pid}/comm").read_text() == "postern-proxy\n"), None)
+
+
 class Process(subprocess.Popen):
     """A program in a session of its own. `out` and `err` are what it has written so far."""
 
