@@ -75,9 +75,9 @@ struct limit_value {
 /* Absolute paths. None of them need exist. */
 struct places {
     const char *home;
-    const char *workspace;    /* with no links in it; NULL when there is none */
+    const char *workspace;       /* with no links in it; NULL when there is none */
     const char *workspace_given; /* --workspace made absolute, links and all; or NULL */
-    const char *workspace_id; /* a file name for it that no other folder can have, or NULL */
+    const char *workspace_id;    /* a file name for it that no other folder can have, or NULL */
     const char *system_folder;
     const char *config_folder;
     const char *state_folder;
