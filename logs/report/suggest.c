@@ -275,6 +275,9 @@ void suggest_brief(const struct summary *summary, const struct policy *policy, c
         }
         buffer_add_byte(out, '\n');
     }
+    /* Records that went to standard output cannot be read again. */
+    if (slice_is(slice_of(policy->log.file), "-"))
+        return;
     buffer_add_text(out, learned ? "for the rules: " : "for details: ");
     add_log_command(policy, run, out);
     buffer_add_text(out, learned ? " --suggest\n" : "\n");

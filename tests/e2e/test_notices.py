@@ -64,3 +64,9 @@ def test_a_run_with_no_workspace_is_told_so(postern, home):
     assert postern.run("true").stderr == ""
     for folder in (home, home.parent, "/"):
         assert "running with no workspace" in postern.run("true", cwd=folder).stderr
+
+
+def test_a_log_on_standard_output_is_not_offered_for_reading(postern):
+    result = postern.sh("curl -s https://other.test/", "--log", "-")
+    assert '"host":"other.test"' in result.stdout
+    assert "postern allow other.test" in result.stderr and "postern log" not in result.stderr
