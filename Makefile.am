@@ -1,6 +1,7 @@
 # One program, linked from one library a folder. Each folder lists its files in local.am.
 
-AM_CPPFLAGS = -I$(top_srcdir) -D_GNU_SOURCE $(POSTERN_CPPFLAGS) $(DEPS_CFLAGS) $(CMOCKA_CFLAGS)
+AM_CPPFLAGS = -I$(top_srcdir) -D_GNU_SOURCE $(POSTERN_CPPFLAGS) $(DEPS_CFLAGS) $(DOMAIN_CFLAGS) \
+	$(CMOCKA_CFLAGS)
 AM_CFLAGS = -std=c11 -pthread $(POSTERN_CFLAGS)
 AM_LDFLAGS = $(POSTERN_LDFLAGS)
 ARFLAGS = cr
@@ -13,7 +14,7 @@ postern_SOURCES = postern.c
 postern_LDADD = $(noinst_LIBRARIES) $(DEPS_LIBS) $(TLS_LIBS)
 
 man_MANS = man/postern.1 man/postern.ini.5 man/postern-log.5 man/postern-limits.7 \
-	man/postern-security.7
+	man/postern-performance.7 man/postern-security.7
 doc_DATA = README.md ARCHITECTURE.md
 
 # A unit test needs only its name in check_PROGRAMS.

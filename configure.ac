@@ -47,7 +47,10 @@ AC_SUBST([POSTERN_CPPFLAGS])
 AC_SUBST([POSTERN_CFLAGS])
 AC_SUBST([POSTERN_LDFLAGS])
 
-PKG_CHECK_MODULES([DEPS], [libevent_core >= 2.1 libseccomp >= 2.5 inih jansson libidn2 libpsl])
+PKG_CHECK_MODULES([DEPS], [libevent_core >= 2.1 libseccomp >= 2.5 inih jansson])
+dnl These two are opened at first use, so only their headers are built in.
+PKG_CHECK_MODULES([DOMAIN], [libidn2 libpsl])
+AC_SEARCH_LIBS([dlopen], [dl])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [],
     [AC_MSG_WARN([cmocka was not found: "make check" needs it])])
 

@@ -1,11 +1,11 @@
 #include "policy/config/explain.h"
 
-#include <libpsl.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "policy/config/ini.h"
 #include "policy/config/places.h"
+#include "policy/net/domain.h"
 
 enum {
     COMMENT_COLUMN = 48,
@@ -139,7 +139,7 @@ void explain_loosening(const struct policy *policy, struct buffer *out)
     add_settings(policy, true, out);
 }
 
-static bool is_wide(const psl_ctx_t *suffixes, const char *rule, struct fault *why)
+static bool is_wide(const struct domain_suffixes *suffixes, const char *rule, struct fault *why)
 {
     struct pattern pattern;
 
@@ -147,7 +147,7 @@ static bool is_wide(const psl_ctx_t *suffixes, const char *rule, struct fault *w
         return false;
     if (pattern.kind == PATTERN_ANY)
         return !fault_set(why, "%s allows every host, so data can be sent anywhere", rule);
-    if (!psl_is_public_suffix2(suffixes, pattern.name, PSL_TYPE_ANY | PSL_TYPE_NO_STAR_RULE))
+    if (!domain_is_public_suffix(suffixes, pattern.name))
         return false;
     return !fault_set(why,
                       "%s covers a public suffix: anyone can get a name under %s, and "
@@ -157,18 +157,20 @@ static bool is_wide(const psl_ctx_t *suffixes, const char *rule, struct fault *w
 
 bool explain_wide_rule(const char *rule, struct fault *why)
 {
-    psl_ctx_t *suffixes = psl_latest(NULL);
-    const bool wide = suffixes != NULL && is_wide(suffixes, rule, why);
+    struct domain_suffixes *suffixes = domain_suffixes_open(why);
+    const bool wide = suffixes == NULL || is_wide(suffixes, rule, why);
 
-    psl_free(suffixes);
+    domain_suffixes_free(suffixes);
     return wide;
 }
 
 void explain_wide_rules(const struct policy *policy, struct list *warnings)
 {
-    psl_ctx_t *suffixes = psl_latest(NULL);
     struct fault why;
+    struct domain_suffixes *suffixes = domain_suffixes_open(&why);
 
+    if (suffixes == NULL)
+        list_add(warnings, slice_of(why.text));
     for (size_t i = 0; suffixes != NULL && i < policy->ledger->setting_count; i++) {
         const struct setting *setting = &policy->ledger->settings[i];
         AUTO_BUFFER struct buffer where = {0};
@@ -179,5 +181,5 @@ void explain_wide_rules(const struct policy *policy, struct list *warnings)
         policy_add_origin(&setting->origin, &where);
         list_printf(warnings, "%s: %s", buffer_text(&where), why.text);
     }
-    psl_free(suffixes);
+    domain_suffixes_free(suffixes);
 }

@@ -12,5 +12,5 @@ void explain_loosening(const struct policy *policy, struct buffer *out);
 /* Adds a warning for each allowed wildcard under which anyone can get a name. */
 void explain_wide_rules(const struct policy *policy, struct list *warnings);
 
-/* Whether this rule is such a wildcard, with the warning in `why`. Reads the public suffix list. */
+/* Whether this rule is such a wildcard, or could not be checked, with the warning in `why`. */
 bool explain_wide_rule(const char *rule, struct fault *why);

@@ -1,8 +1,9 @@
 #include "policy/net/pattern.h"
 
-#include <idn2.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "policy/net/domain.h"
 
 enum {
     UNICODE_NAME_MAX = 4 * (HOST_MAX + 1)
@@ -85,22 +86,13 @@ static bool is_ascii(struct slice text)
     return true;
 }
 
-static bool parse_name(struct slice text, char out[HOST_MAX + 1])
+static enum domain_answer parse_name(struct slice text, char out[HOST_MAX + 1], struct fault *fault)
 {
     if (target_copy_name(text, out))
-        return true;
+        return DOMAIN_YES;
     if (is_ascii(text) || has(text, '\0') || text.length > UNICODE_NAME_MAX)
-        return false;
-
-    char *unicode = strndup(text.at, text.length);
-    char *ascii = NULL;
-    const bool valid =
-        unicode != NULL &&
-        idn2_to_ascii_8z(unicode, &ascii, IDN2_NFC_INPUT | IDN2_NONTRANSITIONAL) == IDN2_OK &&
-        target_copy_name(slice_of(ascii), out);
-    idn2_free(ascii);
-    free(unicode);
-    return valid;
+        return DOMAIN_NO;
+    return domain_to_ascii(text, out, fault);
 }
 
 /* Reads ADDRESS, [ADDRESS], and either with /BITS. `bits` keeps its value if there are none. */
@@ -188,8 +180,10 @@ static bool parse_host(struct pattern *pattern, struct slice text, struct fault 
         pattern->kind = PATTERN_BELOW;
         name = slice_skip(text, 2);
     }
-    if (parse_name(name, pattern->name))
-        return true;
+
+    const enum domain_answer is_name = parse_name(name, pattern->name, fault);
+    if (is_name != DOMAIN_NO)
+        return is_name == DOMAIN_YES;
     if (parse_address(text, &address, &bits))
         return set_range(pattern, &address, (uint8_t)bits, text, fault);
     return explain_bad_host(text, name, fault);

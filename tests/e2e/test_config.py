@@ -272,3 +272,14 @@ def test_a_file_is_at_most_64_mib(postern):
     with path.open("a") as file:
         file.write("x")
     assert "larger than 65536 KiB" in postern("check", "a.test").stderr
+
+
+def test_a_library_that_is_opened_late_and_cannot_be_is_named(postern, scratch):
+    for name in ("libidn2.so.0", "libpsl.so.5"):
+        write(scratch / name, "not a library")
+    postern.env["LD_LIBRARY_PATH"] = scratch
+    assert postern.run("--allow", "a.test", "true").returncode == 0
+    result = postern.run("--deny", "bücher.test", "true")
+    assert result.returncode == 125
+    assert "needs libidn2.so.0: install it, or write the xn-- form" in result.stderr
+    assert "not checked for public suffixes" in postern("allow", "*.github.io").stderr
