@@ -4,11 +4,11 @@
 #include <unistd.h>
 
 #include "launcher/approval/plea.h"
-#include "launcher/supervisor/loop.h"
 #include "launcher/terminal/pump.h"
 #include "logs/inside.h"
 #include "logs/message.h"
 #include "policy/config/storage.h"
+#include "policy/time/loop.h"
 
 enum {
     STREAMS = 3

@@ -4,10 +4,10 @@
 #include <string.h>
 
 #include "launcher/supervisor/listener.h"
-#include "launcher/supervisor/loop.h"
 #include "launcher/supervisor/readiness.h"
 #include "launcher/supervisor/supervisor.h"
 #include "policy/config/storage.h"
+#include "policy/time/loop.h"
 
 static const int signals[] = {SIGHUP, SIGTERM, SIGINT};
 

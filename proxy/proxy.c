@@ -9,9 +9,10 @@
 #include <unistd.h>
 
 #include "policy/config/storage.h"
+#include "policy/time/clock.h"
+#include "policy/time/loop.h"
 #include "proxy/control/control.h"
 #include "proxy/control/settings.h"
-#include "proxy/net/clock.h"
 #include "proxy/process/process.h"
 
 enum {
@@ -407,7 +408,7 @@ void proxy_free(struct proxy *proxy)
     proxy_stop(proxy);
     /* It is reaped too: in a container with no init, an orphan would stay a zombie for good. */
     settle(proxy, true);
-    clock_free(proxy->readable);
+    loop_drop(&proxy->readable);
     storage_close(&proxy->socket);
     list_free(&proxy->stand_ins);
     buffer_free(&proxy->answer);

@@ -8,10 +8,11 @@
 
 #include "launcher/approval/plea.h"
 #include "launcher/supervisor/child.h"
-#include "launcher/supervisor/loop.h"
 #include "logs/message.h"
 #include "policy/config/storage.h"
 #include "policy/files/outside.h"
+#include "policy/time/clock.h"
+#include "policy/time/loop.h"
 
 enum {
     OPEN_MAX_AT_ONCE = 4,
@@ -55,7 +56,7 @@ static void note(const struct escalation *escalation, const char *outcome, const
     if (rule != NULL)
         record_set_rule(&record, &(struct verdict){.file = rule->file, .line = rule->line});
     if (escalation->started > 0)
-        record.duration_ms = (uint64_t)(loop_now() - escalation->started);
+        record.duration_ms = (uint64_t)(clock_now_ms() - escalation->started);
     supervisor_record(escalation->supervisor, &record);
 }
 
@@ -150,7 +151,7 @@ static void start(struct escalation *escalation)
         .on_exit = on_exit_status,
         .context = escalation,
     };
-    escalation->started = loop_now();
+    escalation->started = clock_now_ms();
     escalation->child = child_start(escalation->supervisor->base, &request, &fault);
     if (escalation->child == NULL)
         fail(escalation, STATUS_BLOCKED, "the program could not be run", &fault);
@@ -203,7 +204,7 @@ static void ask_person(struct escalation *escalation)
         return;
     }
     escalation->timeout = evtimer_new(supervisor->base, on_timeout, escalation);
-    if (loop_timer(escalation->timeout, supervisor->policy->approval.timeout_ms))
+    if (loop_timer(escalation->timeout, (int64_t)supervisor->policy->approval.timeout_ms))
         escalation->queued_id = queue_ask(supervisor->queue, &question, on_choice, escalation);
     if (escalation->queued_id == 0)
         refuse(escalation, "failed", "out of memory");
@@ -252,8 +253,8 @@ void escalations_request(struct escalations *escalations, int connection, struct
     struct escalation arrived = {.supervisor = escalations->supervisor, .connection = connection};
     static const char too_often[] = "too many requests; try again in a minute";
 
-    if (loop_now() >= escalations->period_end) {
-        escalations->period_end = loop_now() + REQUESTS_PERIOD_MS;
+    if (clock_now_ms() >= escalations->period_end) {
+        escalations->period_end = clock_now_ms() + REQUESTS_PERIOD_MS;
         escalations->requests = 0;
     }
     if (++escalations->requests > REQUESTS_MAX) {

@@ -5,10 +5,11 @@
 #include <unistd.h>
 
 #include "launcher/supervisor/child.h"
-#include "launcher/supervisor/loop.h"
 #include "logs/hint.h"
 #include "policy/config/edit.h"
 #include "policy/files/outside.h"
+#include "policy/time/clock.h"
+#include "policy/time/loop.h"
 
 enum {
     WAITING_MAX = 64,
@@ -79,7 +80,7 @@ static void remember_refusal(struct hosts *hosts, const struct target *target)
     struct refusal *refusal = &hosts->refusals[hosts->next_refusal++ % REFUSALS_MAX];
 
     (void)target_format(target, refusal->target);
-    refusal->until = loop_now() + REFUSAL_MS;
+    refusal->until = clock_now_ms() + REFUSAL_MS;
 }
 
 static bool was_just_refused(const struct hosts *hosts, const struct target *target)
@@ -88,7 +89,8 @@ static bool was_just_refused(const struct hosts *hosts, const struct target *tar
 
     (void)target_format(target, text);
     for (size_t i = 0; i < REFUSALS_MAX; i++)
-        if (strcmp(hosts->refusals[i].target, text) == 0 && loop_now() < hosts->refusals[i].until)
+        if (strcmp(hosts->refusals[i].target, text) == 0 &&
+            clock_now_ms() < hosts->refusals[i].until)
             return true;
     return false;
 }
@@ -202,7 +204,8 @@ static bool start_hook(struct waiting *waiting, struct fault *fault)
 
     /* Half of the time is kept for the person. */
     waiting->hook_timeout = evtimer_new(supervisor->base, on_hook_timeout, waiting);
-    if (words.failed || !loop_timer(waiting->hook_timeout, policy->approval.timeout_ms / 2))
+    if (words.failed ||
+        !loop_timer(waiting->hook_timeout, (int64_t)policy->approval.timeout_ms / 2))
         return fault_memory(fault);
 
     const struct child_request request = {

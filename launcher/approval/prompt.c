@@ -7,7 +7,7 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-#include "launcher/supervisor/loop.h"
+#include "policy/time/loop.h"
 
 enum {
     CODE_DIGITS = 4,

@@ -6,10 +6,11 @@
 
 #include "launcher/approval/counter.h"
 #include "launcher/approval/prompt.h"
-#include "launcher/supervisor/loop.h"
 #include "launcher/supervisor/server.h"
 #include "logs/message.h"
 #include "policy/config/storage.h"
+#include "policy/time/clock.h"
+#include "policy/time/loop.h"
 
 enum {
     RETRY_MS = 250,
@@ -37,7 +38,7 @@ struct queue {
     struct server *counter;
 };
 
-static void schedule(struct queue *queue, uint64_t ms)
+static void schedule(struct queue *queue, int64_t ms)
 {
     if (queue->first != NULL && !loop_timer(queue->turn, ms))
         console_say(queue->setup.console, "a question is waiting; answer it with: postern review");
@@ -91,7 +92,7 @@ static void on_interrupt(void *context)
 {
     struct queue *queue = context;
 
-    queue->quiet_until = loop_now() + RESPITE_MS;
+    queue->quiet_until = clock_now_ms() + RESPITE_MS;
     while (queue->first != NULL)
         (void)answer(queue, queue->first->question.id, CHOICE_NO);
 }
@@ -121,7 +122,7 @@ static void on_turn(evutil_socket_t fd, short what, void *context)
     (void)fd;
     (void)what;
     for (struct entry *each = queue->first;
-         each != NULL && queue->prompt == NULL && loop_now() >= queue->quiet_until;
+         each != NULL && queue->prompt == NULL && clock_now_ms() >= queue->quiet_until;
          each = each->next) {
         queue->prompt = prompt_open(queue->setup.base, queue->setup.terminal, &each->question,
                                     (struct prompt_events){queue, on_choice, on_interrupt});

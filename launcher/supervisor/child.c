@@ -9,8 +9,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "launcher/supervisor/loop.h"
 #include "policy/files/outside.h"
+#include "policy/time/loop.h"
 
 enum {
     GRACE_MS = 200,

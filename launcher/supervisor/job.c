@@ -5,7 +5,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "launcher/supervisor/loop.h"
+#include "policy/time/clock.h"
+#include "policy/time/loop.h"
 
 /* From SIGTERM at the time limit to SIGKILL. */
 enum {
@@ -107,9 +108,9 @@ bool job_start(struct job *job, struct sandbox *sandbox, struct fault *fault)
             return fault_errno(fault, "cannot set up signals");
     }
     if (time_limit > 0) {
-        job->deadline = loop_now() + (int64_t)time_limit;
+        job->deadline = clock_now_ms() + (int64_t)time_limit;
         job->time_limit = evtimer_new(base, on_time_limit, job);
-        if (!loop_timer(job->time_limit, time_limit))
+        if (!loop_timer(job->time_limit, (int64_t)time_limit))
             return fault_memory(fault);
     }
     return sigprocmask(SIG_UNBLOCK, &job->handled, NULL) == 0 ||
@@ -135,7 +136,7 @@ static void stop_until_deadline(const struct job *job, pid_t whom)
     const struct itimerspec when = {.it_value.tv_sec = (time_t)(job->deadline / 1000) + 1};
     timer_t timer;
 
-    if (loop_now() >= job->deadline || timer_create(CLOCK_MONOTONIC, &wake, &timer) != 0)
+    if (clock_now_ms() >= job->deadline || timer_create(CLOCK_MONOTONIC, &wake, &timer) != 0)
         return;
     if (timer_settime(timer, TIMER_ABSTIME, &when, NULL) == 0)
         stop(whom);
@@ -164,7 +165,7 @@ void job_follow_stop(struct job *job)
     proxy_pause(job->supervisor->proxy, false);
     terminal_resume(terminal);
     /* The limit comes before the command can run on, and perhaps end as if it had been in time. */
-    if (job->time_limit != NULL && !job->ran_out_of_time && loop_now() >= job->deadline)
+    if (job->time_limit != NULL && !job->ran_out_of_time && clock_now_ms() >= job->deadline)
         on_time_limit(-1, EV_TIMEOUT, job);
     sandbox_signal(job->sandbox, SIGCONT, true);
 }

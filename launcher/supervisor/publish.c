@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "launcher/supervisor/listener.h"
-#include "launcher/supervisor/loop.h"
 #include "policy/config/storage.h"
+#include "policy/time/loop.h"
 
 enum {
     DIALS_MAX = 64,

@@ -8,8 +8,8 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include "launcher/supervisor/loop.h"
 #include "policy/config/storage.h"
+#include "policy/time/clock.h"
 
 bool readiness_tell(enum readiness state)
 {
@@ -31,7 +31,7 @@ bool readiness_tell(enum readiness state)
     if (path[0] == '@')
         address.sun_path[0] = '\0';
     buffer_printf(&message, "%s=1\nMONOTONIC_USEC=%" PRId64 "\n", words[state],
-                  (loop_now() + 1) * 1000);
+                  (clock_now_ms() + 1) * 1000);
 
     const socklen_t length = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + strlen(path));
     AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);

@@ -8,9 +8,9 @@
 #include <unistd.h>
 
 #include "launcher/supervisor/child.h"
-#include "launcher/supervisor/loop.h"
 #include "policy/config/storage.h"
 #include "policy/files/outside.h"
+#include "policy/time/loop.h"
 
 enum {
     /* Long enough to unlock a password manager. */

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 
-#include "launcher/supervisor/loop.h"
 #include "logs/message.h"
 #include "policy/config/storage.h"
+#include "policy/time/loop.h"
 
 struct caller {
     struct server *server;

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "launcher/supervisor/loop.h"
 #include "policy/config/storage.h"
+#include "policy/time/loop.h"
 
 /* One more starts the proxy. */
 enum {

@@ -9,8 +9,8 @@
 
 #include "launcher/approval/hosts.h"
 #include "launcher/supervisor/journal.h"
-#include "launcher/supervisor/loop.h"
 #include "launcher/supervisor/secrets.h"
+#include "policy/time/loop.h"
 
 /* Polling follows links and renames for free, and unlike inotify it costs a short run nothing. */
 enum {

@@ -10,8 +10,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "launcher/supervisor/loop.h"
 #include "policy/config/storage.h"
+#include "policy/time/loop.h"
 
 enum {
     HELD_MAX = 16384,

@@ -4,11 +4,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "launcher/supervisor/loop.h"
 #include "launcher/terminal/device.h"
 #include "launcher/terminal/pump.h"
 #include "launcher/terminal/screen.h"
 #include "policy/config/storage.h"
+#include "policy/time/loop.h"
 
 enum {
     /* No signal says that a running job was brought to the foreground, so it is looked for. */
@@ -46,7 +46,7 @@ static bool command_reads_keys(const struct terminal *terminal)
     return tcgetattr(terminal->master, &modes) == 0 && !(modes.c_lflag & ICANON);
 }
 
-static void tick_after(struct terminal *terminal, uint64_t ms)
+static void tick_after(struct terminal *terminal, int64_t ms)
 {
     if (!loop_timer(terminal->tick, ms))
         terminal->has_hung_up = true;

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <sys/queue.h>
 
-#include "proxy/net/clock.h"
+#include "policy/time/clock.h"
 
 struct packet {
     STAILQ_ENTRY(packet) link;

@@ -6,10 +6,11 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "policy/time/clock.h"
+#include "policy/time/loop.h"
 #include "proxy/dns/answer.h"
 #include "proxy/dns/query.h"
 #include "proxy/gate/report.h"
-#include "proxy/net/clock.h"
 #include "proxy/tls/wire.h"
 
 enum {
@@ -209,7 +210,7 @@ static void on_connection(int listener, short what, void *context)
     (void)what;
     if (fd < 0) {
         /* Out of descriptors, the listener stays readable and would spin the loop. */
-        if (errno != EAGAIN && errno != ECONNABORTED && clock_arm(stub->pause, ACCEPT_PAUSE_MS))
+        if (errno != EAGAIN && errno != ECONNABORTED && loop_timer(stub->pause, ACCEPT_PAUSE_MS))
             (void)event_del(event_base_get_running_event(stub->base));
         return;
     }
@@ -222,7 +223,7 @@ static void on_connection(int listener, short what, void *context)
     stream->event = event_new(stub->base, fd, EV_READ | EV_PERSIST, on_stream, stream);
     if (stream->event == NULL)
         (void)close(fd);
-    else if (!clock_arm(stream->event, clock_limit(STREAM_IDLE_MS)))
+    else if (!loop_timer(stream->event, clock_limit("PROXY", STREAM_IDLE_MS)))
         close_stream(stream);
 }
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proxy/net/clock.h"
+#include "policy/time/loop.h"
 
 struct gate {
     struct server *server;
@@ -291,7 +291,7 @@ void gate_cancel(struct gate *gate)
         return;
     questions_leave(&gate->question);
     dial_cancel(gate->dial);
-    clock_free(gate->delivery);
+    loop_drop(&gate->delivery);
     buffer_free(&gate->proxies);
     free(gate->result.permit);
     free(gate->record);

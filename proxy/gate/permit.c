@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proxy/net/clock.h"
+#include "policy/time/clock.h"
 
 struct permit *permit_new(const struct target *target, enum via via, bool granted)
 {

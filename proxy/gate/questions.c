@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proxy/net/clock.h"
+#include "policy/time/loop.h"
 
 struct question {
     struct questions *questions;
@@ -82,9 +82,9 @@ static struct question *pose(struct questions *questions, const struct target *t
     buffer_printf(&body, "%s %s", target_format(target, name), question->client);
     question->timer = evtimer_new(questions->base, on_timeout, question);
     if (body.failed || question->timer == NULL ||
-        !clock_arm(question->timer, (int64_t)timeout_ms) ||
+        !loop_timer(question->timer, (int64_t)timeout_ms) ||
         !outbox_send(questions->outbox, CONTROL_QUESTION, question->id, buffer_slice(&body))) {
-        clock_free(question->timer);
+        loop_drop(&question->timer);
         free(question);
         return NULL;
     }

@@ -5,7 +5,8 @@
 
 #include "logs/fold.h"
 #include "logs/format/timestamp.h"
-#include "proxy/net/clock.h"
+#include "policy/time/clock.h"
+#include "policy/time/loop.h"
 
 struct report {
     struct outbox *outbox;
@@ -59,7 +60,7 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
     tell_of_drops(report);
     if (fold_tick(report->fold, timestamp_now()) ||
         report->drops_told != report->counters->records_dropped)
-        (void)clock_arm(report->tick, FOLD_TICK_MS);
+        (void)loop_timer(report->tick, FOLD_TICK_MS);
 }
 
 static void on_patience(evutil_socket_t fd, short what, void *context)
@@ -108,7 +109,7 @@ void report_add(struct report *report, const struct record *record)
     counters->bytes_received += record->bytes_received;
     (void)fold_add(report->fold, record);
     if (!evtimer_pending(report->tick, NULL))
-        (void)clock_arm(report->tick, FOLD_TICK_MS);
+        (void)loop_timer(report->tick, FOLD_TICK_MS);
 }
 
 void report_notice(struct report *report, const char *text)
@@ -127,7 +128,7 @@ bool report_await(struct report *report, struct report_wait *wait)
 {
     if (report->logged == report->sent ||
         (!evtimer_pending(report->patience, NULL) &&
-         !clock_arm(report->patience, clock_limit(REPORT_WAIT_MS))))
+         !loop_timer(report->patience, clock_limit("PROXY", REPORT_WAIT_MS))))
         return false;
     wait->report = report;
     wait->serial = report->sent;
@@ -156,7 +157,7 @@ void report_logged(struct report *report, uint32_t serial)
     if (wait == NULL)
         (void)event_del(report->patience);
     else
-        (void)clock_arm(report->patience, clock_limit(REPORT_WAIT_MS));
+        (void)loop_timer(report->patience, clock_limit("PROXY", REPORT_WAIT_MS));
 }
 
 void report_flush(struct report *report)
@@ -170,7 +171,7 @@ void report_free(struct report *report)
     if (report == NULL)
         return;
     fold_free(report->fold);
-    clock_free(report->tick);
-    clock_free(report->patience);
+    loop_drop(&report->tick);
+    loop_drop(&report->patience);
     free(report);
 }

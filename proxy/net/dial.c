@@ -7,7 +7,8 @@
 #include <string.h>
 #include <sys/random.h>
 
-#include "proxy/net/clock.h"
+#include "policy/time/clock.h"
+#include "policy/time/loop.h"
 #include "proxy/net/race.h"
 #include "proxy/net/upstream.h"
 
@@ -349,8 +350,8 @@ struct dial *dial_start(struct dialer *dialer, const struct dial_request *reques
     choose_hop(dial, request);
     begin(dial);
     if (dial->stage != STAGE_DONE &&
-        !clock_arm(dial->timer,
-                   request->timeout_ms > 0 ? request->timeout_ms : clock_limit(DIAL_TIMEOUT_MS)))
+        !loop_timer(dial->timer, request->timeout_ms > 0 ? request->timeout_ms
+                                                         : clock_limit("PROXY", DIAL_TIMEOUT_MS)))
         fail_with_errno(dial, ENOMEM);
     return dial;
 }

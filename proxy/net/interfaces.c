@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "policy/net/address.h"
-#include "proxy/net/clock.h"
+#include "policy/time/clock.h"
 
 static void replace(struct interfaces *interfaces, const struct ifaddrs *first)
 {

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "proxy/net/clock.h"
+#include "policy/time/loop.h"
 
 enum {
     SMALLEST_USEFUL = 64 * 1024
@@ -39,7 +39,7 @@ static void close_spares(struct pipes *pipes)
 static void keep_ticking(struct pipes *pipes)
 {
     if (!evtimer_pending(pipes->timer, NULL))
-        (void)clock_arm(pipes->timer, PIPES_IDLE_MS);
+        (void)loop_timer(pipes->timer, PIPES_IDLE_MS);
 }
 
 static void on_tick(evutil_socket_t fd, short what, void *context)

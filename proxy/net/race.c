@@ -5,7 +5,7 @@
 #include <netinet/tcp.h>
 #include <unistd.h>
 
-#include "proxy/net/clock.h"
+#include "policy/time/loop.h"
 
 static int leave_lane(struct lane *lane)
 {
@@ -21,7 +21,7 @@ void race_stop(struct race *race)
     for (size_t i = 0; i < RACE_LANES; i++)
         if (race->lanes[i].event != NULL)
             (void)close(leave_lane(&race->lanes[i]));
-    clock_free(race->timer);
+    loop_drop(&race->timer);
     race->timer = NULL;
 }
 
@@ -112,7 +112,7 @@ static bool advance(struct race *race)
         if (race->timer == NULL)
             race->timer = evtimer_new(race->base, on_stagger, race);
         if (race->timer != NULL)
-            (void)clock_arm(race->timer, RACE_STAGGER_MS);
+            (void)loop_timer(race->timer, RACE_STAGGER_MS);
     }
     for (size_t i = 0; i < RACE_LANES; i++)
         if (race->lanes[i].event != NULL)

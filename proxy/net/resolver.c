@@ -10,7 +10,8 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "proxy/net/clock.h"
+#include "policy/time/clock.h"
+#include "policy/time/loop.h"
 
 enum {
     CACHE_SLOTS = 256,
@@ -242,7 +243,7 @@ static void on_doorbell(evutil_socket_t fd, short what, void *context)
         query->expires_ms = clock_now_ms();
         if (error != EAI_SYSTEM)
             query->expires_ms +=
-                clock_limit(error == 0 ? RESOLVER_CACHE_MS : RESOLVER_FAILURE_CACHE_MS);
+                clock_limit("PROXY", error == 0 ? RESOLVER_CACHE_MS : RESOLVER_FAILURE_CACHE_MS);
         free(*slot);
         *slot = query;
         while (!LIST_EMPTY(&query->waiters)) {
@@ -350,7 +351,7 @@ void resolver_free(struct resolver *resolver)
 {
     if (resolver == NULL)
         return;
-    clock_free(resolver->event);
+    loop_drop(&resolver->event);
     (void)pthread_mutex_lock(&resolver->lock);
     leave(resolver);
 }

@@ -6,8 +6,9 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "policy/time/clock.h"
+#include "policy/time/loop.h"
 #include "proxy/control/settings.h"
-#include "proxy/net/clock.h"
 #include "proxy/process/confine.h"
 #include "proxy/serve/connection.h"
 #include "proxy/serve/listener.h"
@@ -162,7 +163,7 @@ static void drain(struct process *process)
     listeners_close(server, true);
     connections_close_resting(server);
     server->counters.draining = true;
-    if (server->counters.open == 0 || !clock_arm(server->drained, clock_limit(DRAIN_MS)))
+    if (server->counters.open == 0 || !loop_timer(server->drained, clock_limit("PROXY", DRAIN_MS)))
         stop(process);
 }
 

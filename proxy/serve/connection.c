@@ -2,8 +2,9 @@
 
 #include <stdlib.h>
 
+#include "policy/time/clock.h"
+#include "policy/time/loop.h"
 #include "proxy/http/head.h"
-#include "proxy/net/clock.h"
 
 /* Applies a test to every connection, and ends those that it is true of. */
 static void end_those(struct server *server, bool (*test)(struct connection *),
@@ -44,7 +45,8 @@ static bool start_sweeping(struct server *server)
     if (server->sweep != NULL)
         return true;
     server->sweep = event_new(server->base, -1, EV_PERSIST, on_sweep, server);
-    return server->sweep != NULL && clock_arm(server->sweep, clock_limit(CONNECTION_SWEEP_MS));
+    return server->sweep != NULL &&
+           loop_timer(server->sweep, clock_limit("PROXY", CONNECTION_SWEEP_MS));
 }
 
 struct connection *connection_new(struct server *server, int fd)
@@ -111,14 +113,14 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
 void connection_set_deadline(struct connection *connection, int64_t ms)
 {
     if (ms == 0) {
-        clock_free(connection->timer);
+        loop_drop(&connection->timer);
         connection->timer = NULL;
         return;
     }
     if (connection->timer == NULL)
         connection->timer = evtimer_new(connection->server->base, on_timer, connection);
     if (connection->timer != NULL)
-        (void)clock_arm(connection->timer, clock_limit(ms));
+        (void)loop_timer(connection->timer, clock_limit("PROXY", ms));
 }
 
 const char *connection_client(const struct connection *connection)
@@ -162,7 +164,7 @@ void connection_close(struct connection *connection)
     leave_phase(connection);
     clients_leave(server->clients, &connection->caller);
     stream_free(connection->stream);
-    clock_free(connection->timer);
+    loop_drop(&connection->timer);
     LIST_REMOVE(connection, link);
     free(connection);
     if (--server->counters.open == 0 && server->counters.draining)

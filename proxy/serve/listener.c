@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "policy/config/storage.h"
-#include "proxy/net/clock.h"
+#include "policy/time/loop.h"
 #include "proxy/serve/farewell.h"
 #include "proxy/serve/front.h"
 #include "proxy/serve/opening.h"
@@ -117,8 +117,8 @@ static void greet(struct listener *listener, int fd, const struct sockaddr_stora
 static void listener_free(struct listener *listener, int fd)
 {
     LIST_REMOVE(listener, link);
-    clock_free(listener->readable);
-    clock_free(listener->pause);
+    loop_drop(&listener->readable);
+    loop_drop(&listener->pause);
     (void)close(fd);
     free(listener);
 }
@@ -168,7 +168,7 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
     /* Whoever made the listener has shut it down. */
     if (error == EINVAL)
         listener_free(listener, fd);
-    else if (clock_arm(listener->pause, LISTENER_PAUSE_MS))
+    else if (loop_timer(listener->pause, LISTENER_PAUSE_MS))
         (void)event_del(listener->readable);
 }
 
@@ -179,7 +179,7 @@ static void on_pause_over(evutil_socket_t fd, short what, void *context)
     (void)fd;
     (void)what;
     if (event_add(listener->readable, NULL) != 0)
-        (void)clock_arm(listener->pause, LISTENER_PAUSE_MS);
+        (void)loop_timer(listener->pause, LISTENER_PAUSE_MS);
 }
 
 bool listener_adopt(struct server *server, int fd, bool is_transparent)

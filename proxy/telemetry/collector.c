@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "logs/export/otlp.h"
+#include "policy/time/loop.h"
 #include "proxy/http/body.h"
-#include "proxy/net/clock.h"
 #include "proxy/secrets/basic.h"
 
 enum {
@@ -199,7 +199,7 @@ void collector_post(struct collector *collector, struct slice json, uint32_t tim
     (void)snprintf(cause, sizeof(cause), "no answer within %g s", timeout_ms / 1000.0);
     collector->result = (struct post_result){0};
     set_problem(collector, POST_RETRY, collector->dial != NULL ? cause : "out of memory");
-    (void)clock_arm(collector->deadline, collector->dial != NULL ? timeout_ms : 0);
+    (void)loop_timer(collector->deadline, collector->dial != NULL ? timeout_ms : 0);
 }
 
 static void add_credentials(struct buffer *fields, const struct endpoint *endpoint)
@@ -288,7 +288,7 @@ void collector_free(struct collector *collector)
     if (collector == NULL)
         return;
     hang_up(collector);
-    clock_free(collector->deadline);
+    loop_drop(&collector->deadline);
     buffer_free(&collector->path);
     buffer_wipe(&collector->fields);
     free(collector);

@@ -5,7 +5,7 @@
 
 #include "logs/export/otlp.h"
 #include "logs/format/timestamp.h"
-#include "proxy/net/clock.h"
+#include "policy/time/loop.h"
 #include "proxy/telemetry/collector.h"
 
 struct exporter {
@@ -81,7 +81,7 @@ static void on_next_post(evutil_socket_t fd, short what, void *context)
         collector_post(exporter->collector, buffer_slice(&json),
                        exporter->probed ? exporter->timeout_ms : COLLECTOR_PROBE_MS);
     else
-        (void)clock_arm(exporter->next_post, EXPORTER_DELAY_MS);
+        (void)loop_timer(exporter->next_post, EXPORTER_DELAY_MS);
 }
 
 static void schedule(struct exporter *exporter)
@@ -91,9 +91,9 @@ static void schedule(struct exporter *exporter)
     if (exporter->posting || exporter->counts->queued == 0)
         return;
     if (exporter->on_done != NULL || (is_full && exporter->backoff_ms == 0))
-        (void)clock_arm(exporter->next_post, 0);
+        (void)loop_timer(exporter->next_post, 0);
     else if (!evtimer_pending(exporter->next_post, NULL))
-        (void)clock_arm(exporter->next_post, EXPORTER_DELAY_MS);
+        (void)loop_timer(exporter->next_post, EXPORTER_DELAY_MS);
 }
 
 static void end(struct exporter *exporter)
@@ -116,7 +116,7 @@ static void on_last_chance(evutil_socket_t fd, short what, void *context)
     if (exporter->probed)
         end(exporter);
     else
-        (void)clock_arm(exporter->last_chance, EXPORTER_DELAY_MS / 10);
+        (void)loop_timer(exporter->last_chance, EXPORTER_DELAY_MS / 10);
 }
 
 /* The wait has a random part, so that many proxies do not all come back at one moment. */
@@ -126,7 +126,7 @@ static void back_off(struct exporter *exporter, uint64_t asked_ms)
 
     exporter->backoff_ms = wait_ms < EXPORTER_BACKOFF_MAX_MS ? wait_ms : EXPORTER_BACKOFF_MAX_MS;
     wait_ms = exporter->backoff_ms - (uint32_t)(timestamp_now() % (exporter->backoff_ms / 4));
-    (void)clock_arm(exporter->next_post, asked_ms > 0 ? (uint32_t)asked_ms : wait_ms);
+    (void)loop_timer(exporter->next_post, asked_ms > 0 ? (uint32_t)asked_ms : wait_ms);
 }
 
 static void settle_batch(struct exporter *exporter, const struct post_result *result)
@@ -200,7 +200,7 @@ struct exporter *exporter_new(struct event_base *base, const struct telemetry_se
         exporter_free(exporter);
         return NULL;
     }
-    (void)clock_arm(exporter->next_post, 0);
+    (void)loop_timer(exporter->next_post, 0);
     return exporter;
 }
 
@@ -229,7 +229,7 @@ bool exporter_finish(struct exporter *exporter, void (*on_done)(void *context))
     if (exporter->probed && exporter->counts->queued == 0)
         return false;
     exporter->on_done = on_done;
-    (void)clock_arm(exporter->last_chance, EXPORTER_FINISH_MS);
+    (void)loop_timer(exporter->last_chance, EXPORTER_FINISH_MS);
     schedule(exporter);
     return true;
 }
@@ -239,8 +239,8 @@ void exporter_free(struct exporter *exporter)
     if (exporter == NULL)
         return;
     collector_free(exporter->collector);
-    clock_free(exporter->next_post);
-    clock_free(exporter->last_chance);
+    loop_drop(&exporter->next_post);
+    loop_drop(&exporter->last_chance);
     buffer_free(&exporter->opening);
     buffer_free(&exporter->queue);
     free(exporter);

@@ -5,8 +5,9 @@
 
 #include "logs/export/prometheus.h"
 #include "policy/config/storage.h"
+#include "policy/time/clock.h"
+#include "policy/time/loop.h"
 #include "proxy/http/head.h"
-#include "proxy/net/clock.h"
 
 enum {
     ACCEPT_PAUSE_MS = 100
@@ -132,7 +133,7 @@ static void answer(struct visitor *visitor)
 static void dismiss(struct visitor *visitor)
 {
     stream_free(visitor->stream);
-    clock_free(visitor->deadline);
+    loop_drop(&visitor->deadline);
     *visitor = (struct visitor){0};
 }
 
@@ -181,7 +182,7 @@ static void seat(struct monitor *monitor, int fd)
         dismiss(visitor);
         return;
     }
-    (void)clock_arm(visitor->deadline, clock_limit(MONITOR_TIMEOUT_MS));
+    (void)loop_timer(visitor->deadline, clock_limit("PROXY", MONITOR_TIMEOUT_MS));
     stream_own(visitor->stream, on_visitor, visitor);
     on_visitor(visitor);
 }
@@ -197,7 +198,7 @@ static void on_arrival(evutil_socket_t listener, short what, void *context)
     } else if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
         /* With no descriptor to spare, the listener stays readable and the loop would spin. */
         (void)event_del(monitor->arrivals);
-        (void)clock_arm(monitor->pause, ACCEPT_PAUSE_MS);
+        (void)loop_timer(monitor->pause, ACCEPT_PAUSE_MS);
     }
 }
 
@@ -208,7 +209,7 @@ static void on_pause_over(evutil_socket_t fd, short what, void *context)
     (void)fd;
     (void)what;
     if (event_add(monitor->arrivals, NULL) != 0)
-        (void)clock_arm(monitor->pause, ACCEPT_PAUSE_MS);
+        (void)loop_timer(monitor->pause, ACCEPT_PAUSE_MS);
 }
 
 struct monitor *monitor_new(struct event_base *base, int listener, const struct counters *counters,
@@ -241,8 +242,8 @@ void monitor_free(struct monitor *monitor)
         return;
     for (size_t i = 0; i < MONITOR_VISITORS_MAX; i++)
         dismiss(&monitor->visitors[i]);
-    clock_free(monitor->arrivals);
-    clock_free(monitor->pause);
+    loop_drop(&monitor->arrivals);
+    loop_drop(&monitor->pause);
     storage_close(&monitor->listener);
     free(monitor);
 }

@@ -1,6 +1,6 @@
-#include "launcher/supervisor/loop.h"
+#include "policy/time/loop.h"
 
-#include <time.h>
+#include <stddef.h>
 
 struct event *loop_watch(struct event_base *base, int fd, short what, event_callback_fn callback,
                          void *context)
@@ -12,7 +12,7 @@ struct event *loop_watch(struct event_base *base, int fd, short what, event_call
     return event;
 }
 
-bool loop_timer(struct event *event, uint64_t ms)
+bool loop_timer(struct event *event, int64_t ms)
 {
     const struct timeval delay = {(time_t)(ms / 1000), (suseconds_t)(ms % 1000 * 1000)};
 
@@ -24,12 +24,4 @@ void loop_drop(struct event **event)
     if (*event != NULL)
         event_free(*event);
     *event = NULL;
-}
-
-int64_t loop_now(void)
-{
-    struct timespec now = {0};
-
-    (void)clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
