@@ -161,7 +161,6 @@ static bool start_sandbox(struct run *run, struct fault *fault)
     struct sandbox_request request = {
         .policy = policy,
         .plan = run->plan,
-        .run = run->supervisor.run,
         .words = run->words.at,
         .variables = &stand_ins,
         .authority = buffer_slice(&authority),

@@ -15,11 +15,12 @@
 #include "launcher/isolation/process/family.h"
 #include "launcher/isolation/process/init.h"
 #include "policy/config/storage.h"
+#include "policy/time/loop.h"
 
 #define FIX "`postern doctor` names the fix"
 
 enum {
-    CPU_CHECK_US = 250000
+    CPU_CHECK_MS = 250
 };
 
 struct sandbox {
@@ -128,17 +129,15 @@ static void on_cpu_check(evutil_socket_t fd, short what, void *context)
 
 static bool add_events(struct sandbox *sandbox)
 {
-    const struct timeval interval = {.tv_usec = CPU_CHECK_US};
     const struct launch *launch = &sandbox->launch;
 
-    sandbox->news =
-        event_new(launch->base, launch->channel.news, EV_READ | EV_PERSIST, on_news, sandbox);
-    if (sandbox->news == NULL || event_add(sandbox->news, NULL) < 0)
+    sandbox->news = loop_watch(launch->base, launch->channel.news, EV_READ, on_news, sandbox);
+    if (sandbox->news == NULL)
         return false;
     if (!limits_need_watching(&launch->limits))
         return true;
     sandbox->cpu_check = event_new(launch->base, -1, EV_PERSIST, on_cpu_check, sandbox);
-    return sandbox->cpu_check != NULL && event_add(sandbox->cpu_check, &interval) == 0;
+    return loop_timer(sandbox->cpu_check, CPU_CHECK_MS);
 }
 
 static bool await_ready(struct launch *launch, struct fault *fault)
@@ -330,10 +329,8 @@ void sandbox_free(struct sandbox *sandbox)
     /* The fallback's keeper removes files that site_free would otherwise race it for. */
     if (!sandbox->ended || launch->guards.shares_host)
         reap(sandbox);
-    if (sandbox->news != NULL)
-        event_free(sandbox->news);
-    if (sandbox->cpu_check != NULL)
-        event_free(sandbox->cpu_check);
+    loop_drop(&sandbox->news);
+    loop_drop(&sandbox->cpu_check);
     broker_free(launch->broker);
     if (launch->backend->release != NULL)
         launch->backend->release(launch);

@@ -35,7 +35,6 @@ struct sandbox_events {
 struct sandbox_request {
     const struct policy *policy;
     const struct plan *plan;
-    const char *run;
     char *const *words;
     const struct list *variables;            /* set last, over the filtered environment */
     struct slice authority;                  /* a PEM certificate to trust inside; may be empty */
@@ -66,8 +65,7 @@ void sandbox_kill(struct sandbox *sandbox);
 /* Follows new rules, such as a new localhost:PORT. They stay valid until the next call. */
 void sandbox_reload(struct sandbox *sandbox, const struct rules *rules);
 
-/* Whether servers inside listen on the host's own loopback, so that publishing has nothing to do.
- */
+/* Whether servers inside listen on the host's own loopback, and so need no publishing. */
 bool sandbox_shares_loopback(const struct sandbox *sandbox);
 
 /* A new non-blocking TCP socket in the sandbox's network, or -1 with errno set. */

@@ -16,6 +16,7 @@
 #include "launcher/isolation/guards/filter.h"
 #include "launcher/isolation/process/family.h"
 #include "policy/config/storage.h"
+#include "policy/time/loop.h"
 
 /* The list is a courtesy, so it does no harm that the path can change after it is read. */
 static int screen_program(struct broker *broker, const struct call *call)
@@ -166,9 +167,8 @@ struct broker *broker_new(struct launch *launch, pid_t ancestor, struct fault *f
 bool broker_serve(struct broker *broker, int listener, struct fault *fault)
 {
     broker->listener = listener;
-    broker->calls =
-        event_new(broker->launch->base, listener, EV_READ | EV_PERSIST, on_call, broker);
-    return (broker->calls != NULL && event_add(broker->calls, NULL) == 0) || fault_memory(fault);
+    broker->calls = loop_watch(broker->launch->base, listener, EV_READ, on_call, broker);
+    return broker->calls != NULL || fault_memory(fault);
 }
 
 void broker_follow(struct broker *broker, const struct rules *rules)
@@ -180,8 +180,7 @@ void broker_free(struct broker *broker)
 {
     if (broker == NULL)
         return;
-    if (broker->calls != NULL)
-        event_free(broker->calls);
+    loop_drop(&broker->calls);
     storage_close(&broker->listener);
     connector_free(broker->connector);
     gate_free(broker->gate);

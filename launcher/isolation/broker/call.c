@@ -62,8 +62,7 @@ int call_give(const struct call *call, int fd, bool close_on_exec, int *number)
                                        .newfd_flags = close_on_exec ? O_CLOEXEC : 0};
     sigset_t all, before;
 
-    /* A signal here would leave the call marked as answered, with no descriptor and a result of 0.
-     */
+    /* A signal here would leave the call answered with 0, and no descriptor. */
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     *number = ioctl(call->listener, SECCOMP_IOCTL_NOTIF_ADDFD, &gift);

@@ -9,6 +9,7 @@
 
 #include "launcher/isolation/broker/copies.h"
 #include "policy/config/storage.h"
+#include "policy/time/loop.h"
 
 enum {
     STACK_SIZE = 256 * 1024
@@ -65,9 +66,8 @@ struct connector *connector_new(struct event_base *base, connector_callback *cal
         return NULL;
     *connector = (struct connector){.results = {-1, -1}, .callback = callback, .context = context};
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, connector->results) == 0)
-        connector->event =
-            event_new(base, connector->results[0], EV_READ | EV_PERSIST, on_results, connector);
-    if (connector->event != NULL && event_add(connector->event, NULL) == 0)
+        connector->event = loop_watch(base, connector->results[0], EV_READ, on_results, connector);
+    if (connector->event != NULL)
         return connector;
     connector_free(connector);
     return NULL;
@@ -122,8 +122,7 @@ void connector_free(struct connector *connector)
 {
     if (connector == NULL)
         return;
-    if (connector->event != NULL)
-        event_free(connector->event);
+    loop_drop(&connector->event);
     storage_close(&connector->results[0]);
     storage_close(&connector->results[1]);
     free(connector);

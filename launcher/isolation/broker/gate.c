@@ -4,11 +4,11 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "launcher/isolation/acceptor.h"
 #include "launcher/isolation/broker/copies.h"
+#include "launcher/isolation/inet.h"
 
 struct expected {
     int socket;
@@ -23,27 +23,12 @@ struct gate {
     struct expected at[GATE_EXPECTED_MAX];
 };
 
-struct end {
-    struct address address;
-    uint16_t port;
-};
-
-static bool read_end(int socket, bool peer, struct end *end)
+static bool has_ends(int socket, const struct inet_end *near, const struct inet_end *far)
 {
-    struct sockaddr_storage name;
-    socklen_t length = sizeof(name);
-    const int result = peer ? getpeername(socket, (struct sockaddr *)&name, &length)
-                            : getsockname(socket, (struct sockaddr *)&name, &length);
+    struct inet_end end;
 
-    return result == 0 && address_from_socket((struct sockaddr *)&name, &end->address, &end->port);
-}
-
-static bool has_end(int socket, bool peer, const struct end *wanted)
-{
-    struct end end;
-
-    return read_end(socket, peer, &end) && end.port == wanted->port &&
-           memcmp(&end.address, &wanted->address, sizeof(end.address)) == 0;
+    return inet_near_end(socket, &end) && inet_same_end(&end, near) && inet_far_end(socket, &end) &&
+           inet_same_end(&end, far);
 }
 
 static void drop_at(struct gate *gate, size_t index)
@@ -57,12 +42,11 @@ static void on_connection(void *context, int connection)
 {
     struct gate *gate = context;
     const struct sandbox_events *events = &gate->launch->request.events;
-    struct end near, far;
+    struct inet_end server, client;
 
-    if (read_end(connection, false, &near) && read_end(connection, true, &far)) {
+    if (inet_near_end(connection, &server) && inet_far_end(connection, &client)) {
         for (size_t i = 0; i < gate->count; i++) {
-            if (!has_end(gate->at[i].socket, false, &far) ||
-                !has_end(gate->at[i].socket, true, &near))
+            if (!has_ends(gate->at[i].socket, &client, &server))
                 continue;
             const struct target target = gate->at[i].target;
             drop_at(gate, i);

@@ -13,6 +13,7 @@
 #include <linux/sock_diag.h>
 #include <linux/unix_diag.h>
 
+#include "launcher/isolation/inet.h"
 #include "launcher/isolation/netlink.h"
 
 enum {
@@ -130,18 +131,17 @@ static void visit_unix(void *context, const void *body, size_t size)
 static bool would_accept(const struct inet_diag_msg *entry, const void *only_ipv6,
                          const struct address *wanted)
 {
-    static const struct address any4 = {{[10] = 0xff, 0xff}}, any6 = {{0}};
-    struct address bound = any4;
+    struct address bound;
 
     if (entry->idiag_family == AF_INET)
-        memcpy(bound.bytes + 12, entry->id.idiag_src, 4);
+        bound = address_from_ipv4(entry->id.idiag_src);
     else
         memcpy(bound.bytes, entry->id.idiag_src, sizeof(bound.bytes));
-    if (memcmp(&bound, &any4, sizeof(bound)) == 0)
+    if (inet_same_address(&bound, &inet_any4))
         return address_is_ipv4(wanted);
-    if (memcmp(&bound, &any6, sizeof(bound)) == 0)
+    if (inet_same_address(&bound, &inet_any6))
         return !address_is_ipv4(wanted) || only_ipv6 == NULL || *(const uint8_t *)only_ipv6 == 0;
-    return memcmp(&bound, wanted, sizeof(bound)) == 0;
+    return inet_same_address(&bound, wanted);
 }
 
 static void visit_inet(void *context, const void *body, size_t size)

@@ -6,18 +6,14 @@
 #include <sys/un.h>
 #include <sys/xattr.h>
 
-#include "launcher/isolation/acceptor.h"
 #include "launcher/isolation/broker/connector.h"
 #include "launcher/isolation/broker/copies.h"
 #include "launcher/isolation/broker/gate.h"
 #include "launcher/isolation/broker/handlers.h"
 #include "launcher/isolation/broker/servers.h"
+#include "launcher/isolation/inet.h"
 #include "launcher/isolation/localhost.h"
 #include "policy/config/storage.h"
-
-enum {
-    DNS_PORT = 53
-};
 
 static int read_option(int socket, int option)
 {
@@ -160,15 +156,13 @@ static void set_address(struct connect_order *order, int family, const struct ad
 static bool read_address(const struct connect_order *order, int family, struct address *address,
                          uint16_t *port)
 {
-    static const struct address any4 = {{[10] = 0xff, 0xff}}, any6 = {{0}};
-
     if (order->address.ss_family != family ||
         !address_from_socket((const struct sockaddr *)&order->address, address, port))
         return false;
-    if (memcmp(address, &any4, sizeof(any4)) == 0)
-        *address = acceptor_loopback4;
-    else if (memcmp(address, &any6, sizeof(any6)) == 0)
-        *address = acceptor_loopback6;
+    if (inet_same_address(address, &inet_any4))
+        *address = inet_loopback4;
+    else if (inet_same_address(address, &inet_any6))
+        *address = inet_loopback6;
     return true;
 }
 
@@ -183,10 +177,9 @@ static int route_inet(struct broker *broker, int family, struct connect_order *o
         return EAFNOSUPPORT;
     if (!address_is_loopback(&address))
         return ENETUNREACH;
-    const bool is_front =
-        port == gate_port && memcmp(&address, &acceptor_loopback4, sizeof(address)) == 0;
+    const bool is_front = port == gate_port && inet_same_address(&address, &inet_loopback4);
     /* Docker redirects 127.0.0.11:53 to its resolver, even while a server inside listens there. */
-    if (!is_front && port != DNS_PORT && servers_own_port(broker->servers, &address, port)) {
+    if (!is_front && port != INET_DNS_PORT && servers_own_port(broker->servers, &address, port)) {
         set_address(order, family, &address, port);
         return 0;
     }
@@ -194,7 +187,7 @@ static int route_inet(struct broker *broker, int family, struct connect_order *o
     if (broker->gate == NULL || port == 0 ||
         (!is_front && !localhost_target(broker->rules, &address, port, &target)))
         return ECONNREFUSED;
-    set_address(order, family, &acceptor_loopback4, gate_port);
+    set_address(order, family, &inet_loopback4, gate_port);
     return gate_expect(broker->gate, order->socket, is_front ? NULL : &target) ? 0 : errno;
 }
 

@@ -10,7 +10,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "launcher/isolation/acceptor.h"
+#include "launcher/isolation/inet.h"
 #include "logs/inside.h"
 #include "policy/config/storage.h"
 
@@ -60,7 +60,7 @@ static bool can_connect(const void *address, socklen_t length, int type)
 static bool can_reach_port(uint16_t port)
 {
     struct sockaddr_storage address;
-    const socklen_t length = address_to_socket(&acceptor_loopback4, port, &address);
+    const socklen_t length = address_to_socket(&inet_loopback4, port, &address);
 
     return can_connect(&address, length, SOCK_STREAM);
 }
@@ -155,7 +155,7 @@ static bool set_decoys(struct trial *trial, struct fault *fault)
     trial->held[DECOY_PATH] = listen_unix(&trial->path);
     trial->held[DECOY_ABSTRACT] = listen_unix(&trial->abstract);
     trial->held[DECOY_PORT] = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    trial->port = acceptor_listen(trial->held[DECOY_PORT], &acceptor_loopback4, 0);
+    trial->port = inet_listen(trial->held[DECOY_PORT], &inet_loopback4, 0);
     if (trial->port == 0 || trial->held[DECOY_PATH] < 0 || trial->held[DECOY_ABSTRACT] < 0)
         return fault_errno(fault, "cannot listen for the trial");
     return true;
@@ -175,7 +175,6 @@ static bool run(struct trial *trial, const struct policy *policy, const struct p
     const struct sandbox_request request = {
         .policy = policy,
         .plan = plan,
-        .run = "doctor",
         .events = {trial, on_socket, on_connection, on_inside_listener, on_notice, on_stop, on_end},
         .trial = try_ways_out,
     };

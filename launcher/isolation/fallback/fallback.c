@@ -10,13 +10,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "launcher/isolation/acceptor.h"
 #include "launcher/isolation/broker/broker.h"
 #include "launcher/isolation/guards/landlock.h"
+#include "launcher/isolation/inet.h"
 #include "launcher/isolation/process/family.h"
 
-/* Handing a descriptor to a caller with its answer came in Linux 5.14, one release after Landlock.
- */
+/* Answering a call with a descriptor came in Linux 5.14, one release after Landlock. */
 static bool kernel_is_too_old(void)
 {
     struct utsname system;
@@ -122,7 +121,7 @@ static bool furnish(struct launch *launch, struct fault *fault)
     if (launch->request.policy->network.tier != TIER_PROXY_ONLY)
         return true;
     *front = socket_on_host(launch, AF_INET, SOCK_STREAM, 0);
-    launch->proxy_port = acceptor_listen(*front, &acceptor_loopback4, 0);
+    launch->proxy_port = inet_listen(*front, &inet_loopback4, 0);
     return launch->proxy_port != 0 || fault_errno(fault, "cannot listen for the proxy on loopback");
 }
 

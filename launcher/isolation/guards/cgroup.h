@@ -1,5 +1,4 @@
-/* A cgroup v2 for one run, which caps the whole tree's memory and processes, and counts its time.
- */
+/* A cgroup v2 for one run: it caps the whole tree's memory and processes, and counts its time. */
 #pragma once
 
 #include <stdint.h>

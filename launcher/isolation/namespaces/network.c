@@ -5,7 +5,7 @@
 #include <net/if.h>
 #include <netinet/in.h>
 
-#include "launcher/isolation/acceptor.h"
+#include "launcher/isolation/inet.h"
 #include "launcher/isolation/namespaces/steering.h"
 #include "launcher/isolation/netlink.h"
 #include "policy/config/storage.h"
@@ -13,7 +13,6 @@
 
 enum {
     LOOPBACK_INDEX = 1,
-    DNS_PORT = 53,
     CREATE = NLM_F_ACK | NLM_F_CREATE,
     SOCKET_FLAGS = SOCK_CLOEXEC | SOCK_NONBLOCK,
 };
@@ -77,17 +76,17 @@ static int listen_transparently(int family, const uint8_t *own)
     if (fd < 0 || setsockopt(fd, is4 ? IPPROTO_IP : IPPROTO_IPV6,
                              is4 ? IP_TRANSPARENT : IPV6_TRANSPARENT, &on, sizeof(on)) < 0)
         return -1;
-    const uint16_t port = acceptor_listen(fd, is4 ? &acceptor_loopback4 : &acceptor_loopback6, 0);
+    const uint16_t port = inet_listen(fd, is4 ? &inet_loopback4 : &inet_loopback6, 0);
     return port != 0 && steering_install(family, own, port) ? storage_take(&fd) : -1;
 }
 
 static bool listen_for_lookups(struct handover *handover)
 {
     struct sockaddr_storage local;
-    const socklen_t length = address_to_socket(&acceptor_loopback4, DNS_PORT, &local);
+    const socklen_t length = address_to_socket(&inet_loopback4, INET_DNS_PORT, &local);
 
     handover->fds[ROLE_DNS_TCP] = socket(AF_INET, SOCK_STREAM | SOCKET_FLAGS, 0);
-    if (acceptor_listen(handover->fds[ROLE_DNS_TCP], &acceptor_loopback4, DNS_PORT) == 0)
+    if (inet_listen(handover->fds[ROLE_DNS_TCP], &inet_loopback4, INET_DNS_PORT) == 0)
         return false;
     handover->fds[ROLE_DNS_UDP] = socket(AF_INET, SOCK_DGRAM | SOCKET_FLAGS, 0);
     return handover->fds[ROLE_DNS_UDP] >= 0 &&
@@ -99,7 +98,7 @@ bool network_route_to_proxy(struct handover *handover, uint16_t *proxy_port, str
     if (!claim_all_addresses(AF_INET, own4, sizeof(own4)))
         return fault_errno(fault, "cannot give the sandbox its address");
     handover->fds[ROLE_FRONT] = socket(AF_INET, SOCK_STREAM | SOCKET_FLAGS, 0);
-    *proxy_port = acceptor_listen(handover->fds[ROLE_FRONT], &acceptor_loopback4, 0);
+    *proxy_port = inet_listen(handover->fds[ROLE_FRONT], &inet_loopback4, 0);
     if (*proxy_port == 0 || !listen_for_lookups(handover))
         return fault_errno(fault, "cannot listen for the proxy inside the sandbox");
 

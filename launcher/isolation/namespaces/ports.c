@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "launcher/isolation/acceptor.h"
+#include "launcher/isolation/inet.h"
 #include "launcher/isolation/localhost.h"
 #include "policy/config/storage.h"
 
@@ -67,12 +68,11 @@ static int listen_at(const struct ports *ports, const struct address *address, u
     AUTO_CLOSE int fd = ports->launch->backend->socket(
         ports->launch, address_is_ipv4(address) ? AF_INET : AF_INET6, SOCK_STREAM, 0);
 
-    return acceptor_listen(fd, address, port) != 0 ? storage_take(&fd) : -1;
+    return inet_listen(fd, address, port) != 0 ? storage_take(&fd) : -1;
 }
 
 static void serve_unsteered(struct ports *ports)
 {
-    static const struct address any4 = {{[10] = 0xff, 0xff}};
     const struct sandbox_events *events = &ports->launch->request.events;
     struct port_set *set = &ports->unsteered;
     size_t next = set->count;
@@ -86,7 +86,7 @@ static void serve_unsteered(struct ports *ports)
                       "only %d of the allowed ports: name the ports that they need",
                       PORTS_UNSTEERED_MAX);
     for (; next < set->count; next++) {
-        const int fd = listen_at(ports, &any4, set->at[next]);
+        const int fd = listen_at(ports, &inet_any4, set->at[next]);
 
         if (fd >= 0)
             events->on_socket(events->context, PROXY_SOCKET_TRANSPARENT, fd);
@@ -102,18 +102,14 @@ static void on_connection(void *context, int connection)
 {
     const struct ports *ports = context;
     const struct sandbox_events *events = &ports->launch->request.events;
-    struct sockaddr_storage local;
-    socklen_t length = sizeof(local);
-    struct address address;
+    struct inet_end dialled;
     struct target target;
-    uint16_t port;
 
-    if (getsockname(connection, (struct sockaddr *)&local, &length) < 0 ||
-        !address_from_socket((struct sockaddr *)&local, &address, &port)) {
+    if (!inet_near_end(connection, &dialled)) {
         close(connection);
         return;
     }
-    (void)localhost_target(ports->rules, &address, port, &target);
+    (void)localhost_target(ports->rules, &dialled.address, dialled.port, &target);
     events->on_connection(events->context, connection, &target);
 }
 
@@ -136,7 +132,7 @@ static void open_forward(struct ports *ports, uint16_t port)
 {
     struct forward *forward = find_forward(ports, 0);
 
-    forward->ipv4 = accept_at(ports, &acceptor_loopback4, port);
+    forward->ipv4 = accept_at(ports, &inet_loopback4, port);
     if (forward->ipv4 == NULL) {
         launch_notice(ports->launch, "cannot bring localhost:%u into the sandbox: %s", port,
                       strerror(errno));
@@ -144,7 +140,7 @@ static void open_forward(struct ports *ports, uint16_t port)
     }
     forward->port = port;
     /* Without it, clients go on to IPv4. */
-    forward->ipv6 = accept_at(ports, &acceptor_loopback6, port);
+    forward->ipv6 = accept_at(ports, &inet_loopback6, port);
 }
 
 static void close_forward(struct forward *forward)
