@@ -117,7 +117,7 @@ static int proxy_main(const struct arguments *arguments)
     struct fault fault;
     struct service service = {
         .supervisor = {.quiet = arguments_has(arguments, "quiet"),
-                       .events = {&service, NULL, on_proxy_exit},
+                       .events = {.context = &service, .on_proxy_exit = on_proxy_exit},
                        .launched = policy_load(arguments, &fault)},
         .status = STATUS_USAGE,
     };

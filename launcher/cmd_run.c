@@ -77,7 +77,12 @@ static bool could_write(const void *plan, const char *path)
     return plan_could_write(plan, path);
 }
 
-static void on_reload(void *context, struct policy *policy)
+static void before_reload(void *context)
+{
+    standby_end(((struct run *)context)->standby);
+}
+
+static void on_reload(void *context, const struct policy *policy)
 {
     const struct run *run = context;
 
@@ -186,8 +191,7 @@ static bool release_streams(const struct run *run, struct fault *fault)
            fault_errno(fault, "cannot open /dev/null");
 }
 
-/* The fallback keeps a copy of each socket. Done after the start, the command does not inherit it.
- */
+/* The fallback keeps a copy of each socket. This comes too late for the command to inherit. */
 static void allow_more_descriptors(void)
 {
     struct rlimit limit;
@@ -235,7 +239,7 @@ static int run_main(const struct arguments *arguments)
 {
     struct run run = {
         .supervisor = {.quiet = arguments_has(arguments, "quiet"),
-                       .events = {&run, on_reload, on_proxy_exit}},
+                       .events = {&run, on_proxy_exit, before_reload, on_reload}},
         .status = STATUS_OWN_FAILURE,
     };
     struct fault fault;

@@ -83,7 +83,7 @@ static bool gone(const struct proxy *proxy, struct fault *fault)
 static bool send_with(struct proxy *proxy, struct control message, const int *fds, size_t fd_count,
                       struct fault *fault)
 {
-    const int64_t deadline = clock_now_ms() + PATIENCE_MS;
+    const int64_t deadline = clock_now_ms() + clock_limit("PATIENCE", PATIENCE_MS);
     struct buffer packet = {0};
     bool sent = false;
 
@@ -225,7 +225,7 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
 /* Handles messages until every request is answered, or with `until_end` until there are no more. */
 static void settle(struct proxy *proxy, bool until_end)
 {
-    const int64_t deadline = clock_now_ms() + PATIENCE_MS;
+    const int64_t deadline = clock_now_ms() + clock_limit("PATIENCE", PATIENCE_MS);
 
     while (proxy->pid != 0 && (until_end || proxy->unanswered > 0))
         if (!wait_for(proxy, POLLIN, deadline) || (receive(proxy) && clock_now_ms() > deadline))

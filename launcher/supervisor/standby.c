@@ -31,7 +31,6 @@ static void hand_over(const struct standby *standby, enum proxy_socket kind, int
         console_say(standby->supervisor->console, "%s", fault.text);
 }
 
-/* The proxy starts from the policy of the launch, and has the latest rules before any socket. */
 static void wake(struct standby *standby)
 {
     struct supervisor *supervisor = standby->supervisor;
@@ -39,9 +38,7 @@ static void wake(struct standby *standby)
 
     if (supervisor->proxy != NULL || standby->has_failed)
         return;
-    standby->has_failed = !supervisor_start_proxy(supervisor, &fault) ||
-                          (supervisor->policy != supervisor->launched &&
-                           !proxy_reload(supervisor->proxy, supervisor->policy, &fault));
+    standby->has_failed = !supervisor_start_proxy(supervisor, &fault);
     if (standby->has_failed)
         supervisor->events.on_proxy_exit(supervisor->events.context, fault.text);
     while (standby->count > 0) {
@@ -78,6 +75,12 @@ struct standby *standby_new(struct supervisor *supervisor, struct fault *fault)
     else
         standby->supervisor = supervisor;
     return standby;
+}
+
+void standby_end(struct standby *standby)
+{
+    if (standby->supervisor->launched->network.tier == TIER_PROXY_ONLY)
+        wake(standby);
 }
 
 void standby_adopt(struct standby *standby, enum proxy_socket kind, int fd)

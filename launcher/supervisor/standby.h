@@ -11,6 +11,12 @@ struct standby;
 /* Starts the proxy at once if the launch needs it, or if starting it can fail on a setting. */
 struct standby *standby_new(struct supervisor *supervisor, struct fault *fault);
 
+/*
+ * Starts the proxy, if the run can ever need one. Call it before a reload: the proxy starts from
+ * the policy of the launch, and only a running one can turn down settings that it cannot use.
+ */
+void standby_end(struct standby *standby);
+
 /* As proxy_adopt and proxy_serve, but failures are told to the user here. */
 void standby_adopt(struct standby *standby, enum proxy_socket kind, int fd);
 void standby_serve(struct standby *standby, int fd, const struct target *target);

@@ -97,6 +97,9 @@ static void on_proxy_exit(void *context, const char *problem)
     supervisor->hosts = NULL;
     supervisor->has_lost_proxy = true;
     supervisor->events.on_proxy_exit(supervisor->events.context, problem);
+    /* An edit that the proxy did not take may also have withdrawn a pregrant. */
+    if (supervisor->is_behind)
+        supervisor_reload_aloud(supervisor);
 }
 
 static void on_reload_poll(evutil_socket_t fd, short what, void *context)
@@ -143,11 +146,16 @@ static void free_unless_launched(const struct supervisor *supervisor, struct pol
 
 bool supervisor_reload(struct supervisor *supervisor, struct fault *fault)
 {
+    if (supervisor->events.before_reload != NULL)
+        supervisor->events.before_reload(supervisor->events.context);
+
     struct policy *old = supervisor->policy;
     struct policy *next = policy_reload(old, fault);
-    const bool has_proxy = supervisor->proxy != NULL && !supervisor->has_lost_proxy;
-
-    if (next == NULL || (has_proxy && !proxy_reload(supervisor->proxy, next, fault))) {
+    if (next == NULL)
+        return false;
+    supervisor->is_behind = supervisor->proxy != NULL && !supervisor->has_lost_proxy &&
+                            !proxy_reload(supervisor->proxy, next, fault);
+    if (supervisor->is_behind) {
         policy_free(next);
         return false;
     }

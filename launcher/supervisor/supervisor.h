@@ -1,5 +1,4 @@
-/* What `run` and `proxy` share: the policy and its reloads, the proxy, the log and the questions.
- */
+/* What `run` and `proxy` share: the policy and its reloads, the proxy, the log and questions. */
 #pragma once
 
 #include "launcher/approval/queue.h"
@@ -7,8 +6,10 @@
 
 struct supervisor_events {
     void *context;
-    void (*on_reload)(void *context, struct policy *policy); /* may be NULL */
     void (*on_proxy_exit)(void *context, const char *problem);
+    /* These two may be NULL. */
+    void (*before_reload)(void *context);
+    void (*on_reload)(void *context, const struct policy *policy);
 };
 
 struct supervisor {
@@ -28,6 +29,7 @@ struct supervisor {
     struct hosts *hosts;
     struct proxy *proxy; /* NULL until one is needed */
     bool has_lost_proxy;
+    bool is_behind; /* the last reload got no further than the proxy */
     struct event *reload_poll;
 };
 

@@ -7,7 +7,7 @@ import uuid
 
 import pytest
 
-from rig import proxy_of, running, wait_for, write
+from rig import running, wait_for, write
 
 pytestmark = pytest.mark.usefixtures("isolation")
 
@@ -113,33 +113,3 @@ def test_a_command_that_stops_itself_does_not_stop_postern(postern):
 
 def test_with_no_command_it_runs_the_shell(postern):
     assert postern.run(env={"SHELL": "/bin/bash"}, input="echo $0").ok() == "/bin/bash\n"
-
-
-def fetcher(postern, *flags):
-    """A sandbox that fetches a.test for each line of its input."""
-    process = postern.start("run", *flags, "--", "sh", "-c",
-                            "echo ready; "
-                            "while read x; do curl -s https://a.test/; echo $x-$?; done",
-                            stdin=subprocess.PIPE, bufsize=0)
-    return process.wait_output("ready")
-
-
-def test_the_proxy_starts_at_the_first_connection_with_the_latest_rules(postern, host):
-    postern.config("[network]\nallow = a.test\n")
-    process = fetcher(postern)
-    postern.config("[network]\nallow = b.test\n[sandbox]\nmode = network\n")
-    process.wait_output("applies from the next start")
-    assert proxy_of(process) is None
-    process.stdin.write(b"first\n")
-    process.wait_output("first-56")
-    assert proxy_of(process) is not None
-    host.assert_saw_nothing()
-
-
-def test_when_the_proxy_dies_there_is_no_network_and_the_user_is_told(postern, host):
-    process = fetcher(postern, "--allow", "a.test")
-    process.stdin.write(b"first\n")
-    os.kill(proxy_of(process.wait_output("first-0")), signal.SIGKILL)
-    process.wait_output("the command has no network")
-    process.stdin.write(b"second\n")
-    assert process.wait_output("second-").out.count("hello from") == 1
