@@ -149,6 +149,17 @@ def test_the_users_other_terminals_are_out_of_reach(postern, fallback, abi, clea
         "own": "a, b = os.openpty(); os.write(b, b'x'); os.read(a, 1)"}))
 
 
+def test_a_master_from_another_devpts_opens_no_terminal_of_the_users(postern, fallback, scratch):
+    """Both file systems are new, so the user's one terminal and the command's are number 0."""
+    mount = "mount -t devpts -o newinstance,ptmxmode=666 devpts"
+    hold = "import os, subprocess, sys; os.openpty(); sys.exit(subprocess.call(sys.argv[1:]))"
+    postern.wrapper = [*degraded.nested(f"{mount} /dev/pts; {mount} {scratch}", "--mount"),
+                       PYTHON, "-ISc", hold]
+    peer = "call('ioctl', os.open({!r}, os.O_NOCTTY), 0x5441, os.O_NOCTTY)".format
+    assert inside(postern, {"foreign": peer(f"{scratch}/ptmx"), "own": "os.openpty()"},
+                  "--set", f"filesystem.read={scratch}") == {"foreign": "ENOTTY", "own": "ok"}
+
+
 def test_nested_shells_inherit_everything(postern, fallback, home, scratch, host):
     write(home / ".ssh/id_rsa", "private")
     script = (f"cat {home}/.ssh/id_rsa; echo > {scratch}/file && echo wrote; "

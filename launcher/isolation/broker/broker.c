@@ -14,9 +14,13 @@
 #include "launcher/isolation/broker/handlers.h"
 #include "launcher/isolation/broker/servers.h"
 #include "launcher/isolation/guards/filter.h"
-#include "launcher/isolation/process/family.h"
+#include "launcher/isolation/process/procfs.h"
 #include "policy/config/storage.h"
 #include "policy/time/loop.h"
+
+enum {
+    PROGRAMS_REPORTED_MAX = 100
+};
 
 /* The list is a courtesy, so it does no harm that the path can change after it is read. */
 static int screen_program(struct broker *broker, const struct call *call)
@@ -36,37 +40,6 @@ static int screen_program(struct broker *broker, const struct call *call)
     return EACCES;
 }
 
-static long terminal_number(const struct call *call)
-{
-    AUTO_BUFFER struct buffer name = {0};
-
-    buffer_printf(&name, "fdinfo/%d", call_int(call, 0));
-    return family_read_number(call->thread, buffer_text(&name), "tty-index:");
-}
-
-/*
- * Opens the slave of a master that the caller holds. Landlock could allow only all of /dev/pts, and
- * with it the user's other terminals. No other master can get the number while the slave is open.
- */
-static int open_terminal_peer(struct broker *broker, const struct call *call)
-{
-    const int flags = call_int(call, 2);
-    const long number = terminal_number(call);
-    AUTO_BUFFER struct buffer path = {0};
-    int given;
-
-    (void)broker;
-    if (number < 0)
-        return ENOTTY;
-    buffer_printf(&path, "/dev/pts/%ld", number);
-    AUTO_CLOSE int slave =
-        open(buffer_text(&path), (flags & (O_ACCMODE | O_NONBLOCK)) | O_NOCTTY | O_CLOEXEC);
-    if (slave < 0)
-        return errno;
-    return terminal_number(call) == number ? call_give(call, slave, flags & O_CLOEXEC, &given)
-                                           : EIO;
-}
-
 static const struct {
     int number;
     int (*handle)(struct broker *broker, const struct call *call);
@@ -74,7 +47,7 @@ static const struct {
     {SYS_socket, broker_socket},          {SYS_bind, broker_bind},
     {SYS_listen, broker_listen},          {SYS_connect, broker_connect},
     {SYS_setsockopt, broker_set_linger},  {SYS_execve, screen_program},
-    {SYS_ioctl, open_terminal_peer},      {SYS_kill, broker_signal},
+    {SYS_ioctl, broker_open_terminal},    {SYS_kill, broker_signal},
     {SYS_tkill, broker_signal},           {SYS_tgkill, broker_signal},
     {SYS_rt_sigqueueinfo, broker_signal}, {SYS_rt_tgsigqueueinfo, broker_signal},
     {SYS_fcntl, broker_signal},
@@ -114,7 +87,7 @@ bool broker_is_possible(bool by_borrowing, struct fault *fault)
 
     if (!filter_can_notify(fault))
         return false;
-    if (!call_read_link("/proc/self", self) || strtol(self, NULL, 10) != getpid())
+    if (!procfs_read_link("/proc/self", self) || strtol(self, NULL, 10) != getpid())
         return fault_set(fault, "/proc does not show this PID namespace");
     if (by_borrowing && !can_borrow())
         return fault_errno(fault, "cannot use pidfd_getfd");

@@ -5,14 +5,14 @@
 #include <linux/openat2.h>
 #include <linux/seccomp.h>
 #include <poll.h>
-#include <stdio.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include "launcher/isolation/process/family.h"
+#include "launcher/isolation/process/procfs.h"
 #include "policy/config/storage.h"
 
 enum {
@@ -76,33 +76,9 @@ int call_int(const struct call *call, size_t argument)
     return (int)(uint32_t)call->arguments[argument];
 }
 
-bool call_still_waits(const struct call *call)
+static bool still_waits(const struct call *call)
 {
     return ioctl(call->listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call->id) == 0;
-}
-
-static const char *name_in_proc(pid_t process, const char *name, char out[CALL_LINK_SIZE])
-{
-    (void)snprintf(out, CALL_LINK_SIZE, "/proc/%d/%s", process, name);
-    return out;
-}
-
-const char *call_link(pid_t process, int fd, char out[CALL_LINK_SIZE])
-{
-    (void)snprintf(out, CALL_LINK_SIZE, "/proc/%d/fd/%d", process != 0 ? process : getpid(), fd);
-    return out;
-}
-
-bool call_read_link(const char *link, char path[PATH_MAX])
-{
-    const ssize_t length = readlink(link, path, PATH_MAX);
-
-    if (length == PATH_MAX)
-        errno = ENAMETOOLONG;
-    if (length < 0 || length == PATH_MAX)
-        return false;
-    path[length] = '\0';
-    return true;
 }
 
 bool call_read(const struct call *call, uint64_t address, void *out, size_t size)
@@ -110,18 +86,18 @@ bool call_read(const struct call *call, uint64_t address, void *out, size_t size
     /* NOLINTNEXTLINE(performance-no-int-to-ptr): it is an address in another process. */
     const struct iovec here = {out, size}, there = {(void *)(uintptr_t)address, size};
     ssize_t length = process_vm_readv(call->thread, &here, 1, &there, 1, 0);
-    char name[CALL_LINK_SIZE];
+    char name[PROCFS_NAME_SIZE];
 
     /* Some container profiles refuse that call. */
     if (length < 0 && (errno == EPERM || errno == ENOSYS)) {
-        AUTO_CLOSE int memory = open(name_in_proc(call->thread, "mem", name), O_RDONLY | O_CLOEXEC);
+        AUTO_CLOSE int memory = open(procfs_name(call->thread, "mem", name), O_RDONLY | O_CLOEXEC);
 
         if (memory < 0)
             return false;
         length = pread(memory, out, size, (off_t)address);
     }
     errno = EFAULT;
-    return length == (ssize_t)size && call_still_waits(call);
+    return length == (ssize_t)size && still_waits(call);
 }
 
 /* The page after the one in which a path ends need not exist. */
@@ -167,8 +143,8 @@ static int open_in_root(pid_t thread, const char *path, bool follow)
 {
     const struct open_how how = {.flags = O_PATH | O_CLOEXEC | (follow ? 0 : O_NOFOLLOW),
                                  .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-    char name[CALL_LINK_SIZE];
-    AUTO_CLOSE int root = open(name_in_proc(thread, "root", name), O_PATH | O_CLOEXEC);
+    char name[PROCFS_NAME_SIZE];
+    AUTO_CLOSE int root = open(procfs_name(thread, "root", name), O_PATH | O_CLOEXEC);
     int fd = -1;
 
     /* A rename anywhere on the host makes the kernel doubt a "..". */
@@ -183,16 +159,16 @@ static int open_in_root(pid_t thread, const char *path, bool follow)
 static int open_as_caller(pid_t thread, int base, const char *path, bool follow)
 {
     AUTO_BUFFER struct buffer whole = {0};
-    char link[CALL_LINK_SIZE], folder[PATH_MAX];
+    char link[PROCFS_NAME_SIZE], folder[PATH_MAX];
 
     rebase_own_descriptor(&base, &path);
     if (path[0] == '/')
         return open_in_root(thread, path, follow);
     if (base == AT_FDCWD)
-        name_in_proc(thread, "cwd", link);
+        procfs_name(thread, "cwd", link);
     else
-        call_link(thread, base, link);
-    if (!call_read_link(link, folder)) {
+        procfs_descriptor(thread, base, link);
+    if (!procfs_read_link(link, folder)) {
         errno = errno == ENOENT ? EBADF : errno;
         return -1;
     }
@@ -206,7 +182,7 @@ int call_open(const struct call *call, int base, const char *path, bool follow)
 {
     AUTO_CLOSE int fd = open_as_caller(call->thread, base, path, follow);
 
-    return fd >= 0 && call_still_waits(call) ? storage_take(&fd) : -1;
+    return fd >= 0 && still_waits(call) ? storage_take(&fd) : -1;
 }
 
 int call_borrow(const struct call *call, int fd)
@@ -215,9 +191,8 @@ int call_borrow(const struct call *call, int fd)
 
     /* Only a process's first thread has a pidfd. */
     if (process < 0)
-        process =
-            (int)syscall(SYS_pidfd_open, family_read_number(call->thread, "status", "Tgid:"), 0);
-    if (process < 0 || !call_still_waits(call))
+        process = (int)syscall(SYS_pidfd_open, procfs_process_of(call->thread), 0);
+    if (process < 0 || !still_waits(call))
         return -1;
     return (int)syscall(SYS_pidfd_getfd, process, fd, 0);
 }

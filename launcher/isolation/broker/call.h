@@ -30,7 +30,7 @@ int call_give(const struct call *call, int fd, bool close_on_exec, int *number);
 
 int call_int(const struct call *call, size_t argument);
 
-/* The next five fail with errno set, also if the caller is gone and its id may be a stranger's. */
+/* The next four fail with errno set, also if the caller is gone and its id may be a stranger's. */
 bool call_read(const struct call *call, uint64_t address, void *out, size_t size);
 bool call_read_path(const struct call *call, uint64_t address, char path[PATH_MAX]);
 
@@ -42,15 +42,3 @@ int call_open(const struct call *call, int base, const char *path, bool follow);
 
 /* A descriptor of the same open file as the caller's `fd`. */
 int call_borrow(const struct call *call, int fd);
-
-bool call_still_waits(const struct call *call);
-
-enum {
-    CALL_LINK_SIZE = 64
-};
-
-/* The name in /proc of a process's descriptor, or of this one's for 0. Returns `out`. */
-const char *call_link(pid_t process, int fd, char out[CALL_LINK_SIZE]);
-
-/* Reads such a link. False with errno set. */
-bool call_read_link(const char *link, char path[PATH_MAX]);

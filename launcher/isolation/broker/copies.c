@@ -1,6 +1,5 @@
 #include "launcher/isolation/broker/copies.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -8,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "launcher/isolation/process/family.h"
+#include "launcher/isolation/process/procfs.h"
 #include "policy/config/storage.h"
 
 struct copy {
@@ -70,10 +69,10 @@ void copies_drop(struct copies *copies, uint64_t cookie)
 /* Finds the copy of a process's descriptor, and notes that it is held there. Sets errno. */
 static struct copy *sight(struct copies *copies, pid_t holder, int fd)
 {
-    char link[CALL_LINK_SIZE];
+    char link[PROCFS_NAME_SIZE];
     struct stat about;
 
-    if (stat(call_link(holder, fd, link), &about) < 0) {
+    if (stat(procfs_descriptor(holder, fd, link), &about) < 0) {
         errno = errno == ENOENT ? EBADF : errno;
         return NULL;
     }
@@ -89,22 +88,24 @@ static struct copy *sight(struct copies *copies, pid_t holder, int fd)
     return NULL;
 }
 
+struct search {
+    struct copies *copies;
+    pid_t holder;
+};
+
+static void search_descriptor(void *context, int fd)
+{
+    const struct search *search = context;
+
+    (void)sight(search->copies, search->holder, fd);
+}
+
 static void search_process(void *context, pid_t pid)
 {
-    struct copies *copies = context;
-    AUTO_BUFFER struct buffer path = {0};
-    uint64_t fd;
+    struct search search = {context, pid};
 
-    if (!family_descends(pid, copies->ancestor))
-        return;
-    buffer_printf(&path, "/proc/%d/fd", pid);
-    DIR *folder = opendir(buffer_text(&path));
-    if (folder == NULL)
-        return;
-    for (const struct dirent *entry; (entry = readdir(folder)) != NULL;)
-        if (slice_number(slice_of(entry->d_name), INT_MAX, &fd))
-            (void)sight(copies, pid, (int)fd);
-    closedir(folder);
+    if (procfs_descends(pid, search.copies->ancestor))
+        (void)procfs_each_descriptor(pid, search_descriptor, &search);
 }
 
 /* No call tells the broker of a close, so it looks: where each was last, and then everywhere. */
@@ -118,7 +119,7 @@ static void collect(struct copies *copies, bool bound_only)
             (void)sight(copies, copy->holder, copy->holder_fd);
         any_missing |= copy->missing;
     }
-    if (!any_missing || !family_each_process(search_process, copies))
+    if (!any_missing || !procfs_each_process(search_process, copies))
         return;
     for (size_t i = copies->count; i-- > 0;)
         if (copies->at[i].missing)

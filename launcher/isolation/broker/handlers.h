@@ -5,10 +5,6 @@
 #include "launcher/isolation/broker/call.h"
 #include "launcher/isolation/broker/connector.h"
 
-enum {
-    PROGRAMS_REPORTED_MAX = 100
-};
-
 struct broker {
     struct launch *launch;
     const struct rules *rules;
@@ -28,6 +24,7 @@ int broker_listen(struct broker *broker, const struct call *call);
 int broker_connect(struct broker *broker, const struct call *call);
 int broker_set_linger(struct broker *broker, const struct call *call);
 int broker_signal(struct broker *broker, const struct call *call);
+int broker_open_terminal(struct broker *broker, const struct call *call);
 
 /* The connector's callback. */
 connector_callback broker_connected;

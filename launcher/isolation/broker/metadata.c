@@ -7,6 +7,7 @@
 
 #include "launcher/isolation/broker/handlers.h"
 #include "launcher/isolation/guards/filter.h"
+#include "launcher/isolation/process/procfs.h"
 #include "policy/config/storage.h"
 
 enum change {
@@ -79,7 +80,7 @@ static bool may_change(const struct site *site, const char *link, const struct s
 {
     char path[PATH_MAX];
 
-    if (!call_read_link(link, path))
+    if (!procfs_read_link(link, path))
         return false;
     /* A pipe, a socket or a file with no name is reached through a descriptor or not at all. */
     if (path[0] != '/')
@@ -111,7 +112,7 @@ int broker_change_metadata(struct broker *broker, const struct call *call)
     const struct form *form = find_form(call->number);
     const size_t value = (size_t)form->value;
     AUTO_CLOSE int fd = open_subject(call, form);
-    char link[CALL_LINK_SIZE];
+    char link[PROCFS_NAME_SIZE];
     struct stat about;
 
     if (fd < 0 || fstat(fd, &about) < 0)
@@ -120,7 +121,7 @@ int broker_change_metadata(struct broker *broker, const struct call *call)
     if (form->change == CHANGE_TIMES && S_ISCHR(about.st_mode))
         return 0;
     /* The link leads to the very file that was opened, even if that is itself a link. */
-    call_link(0, fd, link);
+    procfs_descriptor(0, fd, link);
     if (!may_change(broker->launch->site, link, &about) || (geteuid() == 0 && about.st_uid != 0))
         return EPERM;
     if (form->change == CHANGE_OWNER)

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "launcher/isolation/broker/handlers.h"
-#include "launcher/isolation/process/family.h"
+#include "launcher/isolation/process/procfs.h"
 
 struct group_search {
     const struct broker *broker;
@@ -18,11 +18,11 @@ struct group_search {
 /* The ancestor's one child is init, which is not the command's. */
 static int judge_process(const struct broker *broker, pid_t pid)
 {
-    const pid_t parent = family_parent(pid);
+    const pid_t parent = procfs_parent(pid);
 
     if (parent < 0)
         return ESRCH;
-    return family_descends(parent, broker->ancestor) ? CALL_CONTINUE : EPERM;
+    return procfs_descends(parent, broker->ancestor) ? CALL_CONTINUE : EPERM;
 }
 
 /* A group lies in one session, and no session has members both inside and outside but for init. */
@@ -39,7 +39,7 @@ static int judge_group(const struct broker *broker, pid_t group)
     struct group_search search = {broker, group, ESRCH};
 
     judge_member(&search, group);
-    if (search.result == ESRCH && !family_each_process(judge_member, &search))
+    if (search.result == ESRCH && !procfs_each_process(judge_member, &search))
         return EPERM;
     return search.result;
 }

@@ -1,18 +1,16 @@
 /* The broker's rules for socket, bind, listen, connect and SO_LINGER. */
 #include <errno.h>
-#include <fcntl.h>
 #include <netinet/in.h>
 #include <string.h>
-#include <sys/un.h>
 #include <sys/xattr.h>
 
 #include "launcher/isolation/broker/connector.h"
 #include "launcher/isolation/broker/copies.h"
 #include "launcher/isolation/broker/gate.h"
 #include "launcher/isolation/broker/handlers.h"
+#include "launcher/isolation/broker/routes.h"
 #include "launcher/isolation/broker/servers.h"
-#include "launcher/isolation/inet.h"
-#include "launcher/isolation/localhost.h"
+#include "launcher/isolation/process/procfs.h"
 #include "policy/config/storage.h"
 
 static int read_option(int socket, int option)
@@ -109,88 +107,6 @@ int broker_set_linger(struct broker *broker, const struct call *call)
                                                                                          : errno;
 }
 
-/* Each route_ function returns 0 with the address to use in `order`, or an errno. */
-
-static int route_unix(struct broker *broker, const struct call *call, struct connect_order *order)
-{
-    struct sockaddr_un *address = (struct sockaddr_un *)&order->address;
-    const size_t start = offsetof(struct sockaddr_un, sun_path);
-    char path[sizeof(address->sun_path) + 1] = {0};
-    struct stat file;
-
-    if (address->sun_family != AF_UNIX || order->length <= start ||
-        order->length > sizeof(*address))
-        return EINVAL;
-    const struct slice name = {address->sun_path, order->length - start};
-    if (name.at[0] == '\0')
-        return servers_own_abstract(broker->servers, name) ? 0 : ECONNREFUSED;
-
-    memcpy(path, name.at, name.length);
-    order->file = call_open(call, AT_FDCWD, path, true);
-    if (order->file < 0 || fstat(order->file, &file) < 0)
-        return errno;
-    /* Programs take this error to mean that a socket of their own is stale. */
-    if (!S_ISSOCK(file.st_mode) || !servers_own_file(broker->servers, &file))
-        return ECONNREFUSED;
-    /* The file that was checked, whatever the path means by now. */
-    call_link(0, order->file, address->sun_path);
-    order->length = sizeof(*address);
-    return 0;
-}
-
-static void set_address(struct connect_order *order, int family, const struct address *address,
-                        uint16_t port)
-{
-    struct sockaddr_in6 six = {.sin6_family = AF_INET6, .sin6_port = htons(port)};
-
-    if (family == AF_INET) {
-        order->length = address_to_socket(address, port, &order->address);
-        return;
-    }
-    memcpy(&six.sin6_addr, address->bytes, sizeof(address->bytes));
-    memcpy(&order->address, &six, sizeof(six));
-    order->length = sizeof(six);
-}
-
-/* Servers print 0.0.0.0 and :: as their address, and the kernel takes both to mean loopback. */
-static bool read_address(const struct connect_order *order, int family, struct address *address,
-                         uint16_t *port)
-{
-    if (order->address.ss_family != family ||
-        !address_from_socket((const struct sockaddr *)&order->address, address, port))
-        return false;
-    if (inet_same_address(address, &inet_any4))
-        *address = inet_loopback4;
-    else if (inet_same_address(address, &inet_any6))
-        *address = inet_loopback6;
-    return true;
-}
-
-static int route_inet(struct broker *broker, int family, struct connect_order *order)
-{
-    const uint16_t gate_port = broker->launch->proxy_port;
-    struct address address;
-    struct target target;
-    uint16_t port;
-
-    if (!read_address(order, family, &address, &port))
-        return EAFNOSUPPORT;
-    if (!address_is_loopback(&address))
-        return ENETUNREACH;
-    const bool is_front = port == gate_port && inet_same_address(&address, &inet_loopback4);
-    /* Docker redirects 127.0.0.11:53 to its resolver, even while a server inside listens there. */
-    if (!is_front && port != INET_DNS_PORT && servers_own_port(broker->servers, &address, port)) {
-        set_address(order, family, &address, port);
-        return 0;
-    }
-    /* A service of the host's is reached through the proxy too, which logs it. */
-    if (broker->gate == NULL || port == 0 ||
-        (!is_front && !localhost_target(broker->rules, &address, port, &target)))
-        return ECONNREFUSED;
-    set_address(order, family, &inet_loopback4, gate_port);
-    return gate_expect(broker->gate, order->socket, is_front ? NULL : &target) ? 0 : errno;
-}
-
 static int route(struct broker *broker, const struct call *call, struct connect_order *order)
 {
     const int family = read_option(order->socket, SO_DOMAIN), length = call_int(call, 2);
@@ -202,20 +118,16 @@ static int route(struct broker *broker, const struct call *call, struct connect_
     order->length = (socklen_t)length;
     if (!call_read(call, call->arguments[1], &order->address, order->length))
         return errno;
-    if (family == AF_UNIX)
-        return route_unix(broker, call, order);
-    if (family != AF_INET && family != AF_INET6)
-        return EOPNOTSUPP;
-    return guards_broker_network(&broker->launch->guards) ? route_inet(broker, family, order) : 0;
+    return routes_choose(broker, call, family, order);
 }
 
 /* Some programs learn how a connect went by calling it again, and expect EISCONN. Keeps errno. */
 static bool is_tcp(const struct call *call)
 {
-    char link[CALL_LINK_SIZE], protocol[sizeof("TCPv6")] = "";
+    char link[PROCFS_NAME_SIZE], protocol[sizeof("TCPv6")] = "";
     const int error = errno;
 
-    (void)getxattr(call_link(call->thread, call_int(call, 0), link), "system.sockprotoname",
+    (void)getxattr(procfs_descriptor(call->thread, call_int(call, 0), link), "system.sockprotoname",
                    protocol, sizeof(protocol));
     errno = error;
     return strncmp(protocol, "TCP", strlen("TCP")) == 0;

@@ -12,6 +12,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "launcher/isolation/process/procfs.h"
 #include "policy/config/storage.h"
 
 #define NAME_PREFIX "postern-run-"
@@ -33,17 +34,13 @@ static bool read_field(const char *folder, const char *name, const char *label, 
 {
     AUTO_CLOSE int fd = open_control(folder, name, O_RDONLY);
     AUTO_BUFFER struct buffer text = {0};
-    struct slice line;
+    struct slice value;
 
-    if (fd < 0 || !storage_read_fd(fd, CONTROL_FILE_MAX, &text))
+    if (fd < 0 || !storage_read_fd(fd, CONTROL_FILE_MAX, &text) ||
+        !procfs_field(buffer_slice(&text), label, &value))
         return false;
-    for (struct slice rest = buffer_slice(&text); slice_cut(&rest, '\n', &line);) {
-        if (slice_starts(line, label)) {
-            buffer_add(out, slice_skip(line, strlen(label)));
-            return !out->failed;
-        }
-    }
-    return false;
+    buffer_add(out, value);
+    return !out->failed;
 }
 
 /* 0 for "max", and for what cannot be read. */

@@ -1,22 +1,18 @@
 #include "launcher/isolation/process/family.h"
 
-#include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "policy/config/storage.h"
+#include "launcher/isolation/process/procfs.h"
 
 enum {
-    PROC_FILE_MAX = 1 << 20,
-    GENERATIONS_MAX = 4096,
+    REAP_PAUSE_US = 200
 };
 
 static void close_span(int first, int last)
@@ -42,51 +38,6 @@ void family_close_others(const int *kept, size_t count)
             return;
         first = next + 1;
     }
-}
-
-bool family_each_process(void (*visit)(void *context, pid_t pid), void *context)
-{
-    DIR *folder = opendir("/proc");
-    uint64_t pid;
-
-    if (folder == NULL)
-        return false;
-    for (const struct dirent *entry; (entry = readdir(folder)) != NULL;)
-        if (slice_number(slice_of(entry->d_name), INT_MAX, &pid))
-            visit(context, (pid_t)pid);
-    closedir(folder);
-    return true;
-}
-
-/* The kernel escapes the newlines in a process's name, so the name cannot pass for a label. */
-long family_read_number(pid_t pid, const char *file, const char *label)
-{
-    AUTO_BUFFER struct buffer path = {0}, text = {0};
-    struct slice line;
-
-    buffer_printf(&path, "/proc/%d/%s", pid, file);
-    AUTO_CLOSE int fd = open(buffer_text(&path), O_RDONLY | O_CLOEXEC);
-    if (fd < 0 || !storage_read_fd(fd, PROC_FILE_MAX, &text))
-        return -1;
-    for (struct slice rest = buffer_slice(&text); slice_cut(&rest, '\n', &line);)
-        if (slice_starts(line, label))
-            return strtol(line.at + strlen(label), NULL, 10);
-    return -1;
-}
-
-pid_t family_parent(pid_t pid)
-{
-    return (pid_t)family_read_number(pid, "status", "PPid:");
-}
-
-bool family_descends(pid_t pid, pid_t ancestor)
-{
-    for (size_t i = 0; i < GENERATIONS_MAX && pid > 0; i++) {
-        pid = family_parent(pid);
-        if (pid == ancestor)
-            return true;
-    }
-    return false;
 }
 
 bool family_orphans_are_reaped(void)
@@ -126,10 +77,10 @@ size_t family_end_all(bool subreaper)
             return count;
         if (!subreaper && getpid() == 1)
             kill(-1, SIGKILL);
-        else if (!family_each_process(kill_if_child, NULL))
+        else if (!procfs_each_process(kill_if_child, NULL))
             return count;
         /* A tracer holds back the news of its tracee's death, so no wait here may block. */
-        usleep(200);
+        usleep(REAP_PAUSE_US);
     }
 }
 

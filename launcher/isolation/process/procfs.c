@@ -1,0 +1,135 @@
+#include "launcher/isolation/process/procfs.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "policy/config/storage.h"
+
+enum {
+    TEXT_MAX = 1 << 20,
+    GENERATIONS_MAX = 4096,
+};
+
+static pid_t or_caller(pid_t process)
+{
+    return process != 0 ? process : getpid();
+}
+
+const char *procfs_name(pid_t process, const char *entry, char out[PROCFS_NAME_SIZE])
+{
+    (void)snprintf(out, PROCFS_NAME_SIZE, "/proc/%d/%s", or_caller(process), entry);
+    return out;
+}
+
+const char *procfs_descriptor(pid_t process, int fd, char out[PROCFS_NAME_SIZE])
+{
+    (void)snprintf(out, PROCFS_NAME_SIZE, "/proc/%d/fd/%d", or_caller(process), fd);
+    return out;
+}
+
+bool procfs_read_link(const char *link, char path[PATH_MAX])
+{
+    const ssize_t length = readlink(link, path, PATH_MAX);
+
+    if (length == PATH_MAX)
+        errno = ENAMETOOLONG;
+    if (length < 0 || length == PATH_MAX)
+        return false;
+    path[length] = '\0';
+    return true;
+}
+
+static bool read_text(const char *name, struct buffer *text)
+{
+    AUTO_CLOSE int fd = open(name, O_RDONLY | O_CLOEXEC);
+
+    return fd >= 0 && storage_read_fd(fd, TEXT_MAX, text);
+}
+
+bool procfs_describe(pid_t process, int fd, struct buffer *text)
+{
+    char name[PROCFS_NAME_SIZE];
+
+    (void)snprintf(name, sizeof(name), "/proc/%d/fdinfo/%d", or_caller(process), fd);
+    return read_text(name, text);
+}
+
+bool procfs_field(struct slice text, const char *label, struct slice *value)
+{
+    for (struct slice line; slice_cut(&text, '\n', &line);) {
+        if (slice_starts(line, label)) {
+            *value = slice_skip(line, strlen(label));
+            return true;
+        }
+    }
+    return false;
+}
+
+long long procfs_number(const struct buffer *text, const char *label)
+{
+    struct slice value;
+
+    return procfs_field(buffer_slice(text), label, &value) ? strtoll(value.at, NULL, 10) : -1;
+}
+
+/* The kernel escapes the newlines in a process's name, so the name cannot pass for a label. */
+static pid_t read_status(pid_t thread, const char *label)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    char name[PROCFS_NAME_SIZE];
+
+    if (thread <= 0 || !read_text(procfs_name(thread, "status", name), &text))
+        return -1;
+    return (pid_t)procfs_number(&text, label);
+}
+
+pid_t procfs_parent(pid_t thread)
+{
+    return read_status(thread, "PPid:");
+}
+
+pid_t procfs_process_of(pid_t thread)
+{
+    return read_status(thread, "Tgid:");
+}
+
+bool procfs_descends(pid_t process, pid_t ancestor)
+{
+    for (size_t i = 0; i < GENERATIONS_MAX && process > 0; i++) {
+        process = procfs_parent(process);
+        if (process == ancestor)
+            return true;
+    }
+    return false;
+}
+
+static bool each_number(const char *path, procfs_visitor *visit, void *context)
+{
+    DIR *folder = opendir(path);
+    uint64_t number;
+
+    if (folder == NULL)
+        return false;
+    for (const struct dirent *entry; (entry = readdir(folder)) != NULL;)
+        if (slice_number(slice_of(entry->d_name), INT_MAX, &number))
+            visit(context, (int)number);
+    closedir(folder);
+    return true;
+}
+
+bool procfs_each_process(procfs_visitor *visit, void *context)
+{
+    return each_number("/proc", visit, context);
+}
+
+bool procfs_each_descriptor(pid_t process, procfs_visitor *visit, void *context)
+{
+    char name[PROCFS_NAME_SIZE];
+
+    return each_number(procfs_name(process, "fd", name), visit, context);
+}
