@@ -115,8 +115,7 @@ static const char *enter_variable(struct loader *loader, const char *const *name
     return NULL;
 }
 
-/* The variables are meant for other programs too, so one that is of no use here is only a warning.
- */
+/* The variables serve other programs too, so one that is of no use here is only a warning. */
 static bool inherit(struct loader *loader, enum section section, const char *name,
                     const char *value)
 {

@@ -6,6 +6,7 @@
 #include "policy/config/explain.h"
 #include "policy/config/layers.h"
 #include "policy/config/places.h"
+#include "policy/config/sources.h"
 #include "policy/config/storage.h"
 
 static bool revoke_trust(const struct policy *policy, struct fault *fault)
@@ -46,8 +47,8 @@ static bool grant_trust(const struct arguments *arguments, struct policy *policy
     struct source source;
     struct slice content;
 
-    if (!ledger_read(policy, NULL, ledger->workspace_file, LAYER_WORKSPACE, &source, &content,
-                     fault))
+    if (!sources_read(policy, NULL, ledger->workspace_file, LAYER_WORKSPACE, &source, &content,
+                      fault))
         return false;
     if (!source.exists)
         return fault_set(fault, "there is nothing to trust: %s does not exist", source.path);

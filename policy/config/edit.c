@@ -7,8 +7,8 @@
 #include <time.h>
 
 #include "policy/config/ini.h"
-#include "policy/config/ledger.h"
 #include "policy/config/places.h"
+#include "policy/config/sources.h"
 #include "policy/config/storage.h"
 #include "policy/config/value.h"
 
@@ -236,7 +236,7 @@ bool edit_rule(const struct policy *policy, const struct edit *edit, bool *chang
         return false;
 
     AUTO_CLOSE int lock = lock_folder(buffer_text(&folder), fault);
-    if (lock < 0 || (!storage_read(path, LEDGER_FILE_SIZE_MAX, &old, fault) && errno != ENOENT))
+    if (lock < 0 || (!storage_read(path, SOURCES_SIZE_MAX, &old, fault) && errno != ENOENT))
         return false;
     if (old.length == 0 && edit->here) {
         buffer_add_text(&old, "# Your own rules for the workspace ");

@@ -14,8 +14,7 @@ struct edit {
 bool edit_rule(const struct policy *policy, const struct edit *edit, bool *changed,
                struct fault *fault);
 
-/* The same on the text of the file called `name`. `out` starts empty, and is the caller's to free.
- */
+/* The same on the text of the file called `name`. `out` starts empty; the caller frees it. */
 bool edit_text(struct slice text, const char *name, const struct edit *edit, struct buffer *out,
                bool *changed, struct fault *fault);
 

@@ -104,11 +104,6 @@ const struct section_kind *keys_section(enum section section)
     return &sections[section];
 }
 
-const struct key *keys_at(size_t index)
-{
-    return index < COUNT_OF(keys) ? &keys[index] : NULL;
-}
-
 size_t keys_index(const struct key *key)
 {
     return (size_t)(key - keys);

@@ -58,8 +58,7 @@ enum {
 
 const struct section_kind *keys_section(enum section section);
 
-/* In the order of the manual. NULL past the last. */
-const struct key *keys_at(size_t index);
+/* Its place in the table, which is the order that `postern config` shows. */
 size_t keys_index(const struct key *key);
 
 bool keys_is_single(const struct key *key);

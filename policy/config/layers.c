@@ -4,6 +4,7 @@
 
 #include "policy/config/apply.h"
 #include "policy/config/places.h"
+#include "policy/config/sources.h"
 
 static const char defaults[] = "[network]\n"
                                "tier = proxy-only\n"
@@ -77,8 +78,8 @@ static bool check_trust(struct loader *loader, struct slice content)
     struct source pin;
     struct slice pinned;
 
-    if (!ledger_read(loader->policy, loader->old, ledger->pin_file, LAYER_HERE, &pin, &pinned,
-                     loader->fault))
+    if (!sources_read(loader->policy, loader->old, ledger->pin_file, LAYER_HERE, &pin, &pinned,
+                      loader->fault))
         return false;
     ledger->workspace_pinned = pin.exists && pinned.length == content.length &&
                                memcmp(pinned.at, content.at, content.length) == 0;
@@ -97,7 +98,7 @@ static bool read_file(struct loader *loader, const char *path, enum layer layer,
 
     if (path == NULL)
         return true;
-    if (!ledger_read(loader->policy, loader->old, path, layer, &source, &content, loader->fault))
+    if (!sources_read(loader->policy, loader->old, path, layer, &source, &content, loader->fault))
         return false;
     if (!source.exists)
         return !required || source.frozen ||
@@ -234,7 +235,7 @@ static void copy_list(struct list *to, const struct list *from)
         list_add(to, slice_of(from->at[i]));
 }
 
-struct policy *layers_reload(struct policy *old, unsigned options, struct fault *fault)
+struct policy *policy_reload(struct policy *old, struct fault *fault)
 {
     struct policy *policy = ledger_new_policy();
 
@@ -246,20 +247,15 @@ struct policy *layers_reload(struct policy *old, unsigned options, struct fault 
     policy->ledger->could_write = old->ledger->could_write;
     policy->ledger->context = old->ledger->context;
 
-    const bool loaded = read_layers(policy, old, options, fault);
+    const bool loaded = read_layers(policy, old, 0, fault);
     if (!loaded)
-        ledger_watch(old, policy);
+        sources_watch(old, policy);
     return keep_if(policy, loaded);
 }
 
 struct policy *policy_load(const struct arguments *arguments, struct fault *fault)
 {
     return layers_load(arguments, 0, fault);
-}
-
-struct policy *policy_reload(struct policy *old, struct fault *fault)
-{
-    return layers_reload(old, 0, fault);
 }
 
 bool policy_grant(struct policy *policy, const char *rule, struct fault *fault)

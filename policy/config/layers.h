@@ -13,6 +13,3 @@ enum load_option {
 
 struct policy *layers_load(const struct arguments *arguments, unsigned options,
                            struct fault *fault);
-
-/* As policy_reload, with options. */
-struct policy *layers_reload(struct policy *old, unsigned options, struct fault *fault);

@@ -1,14 +1,9 @@
-/* What a policy owns and remembers of its own loading, so that it can be explained and read again.
- */
+/* What a policy owns and remembers of its loading, so that it can be explained and read again. */
 #pragma once
 
 #include <sys/stat.h>
 
 #include "policy/config/keys.h"
-
-enum {
-    LEDGER_FILE_SIZE_MAX = 64 << 20
-};
 
 /* What one of the policy's sources held. */
 struct snapshot {
@@ -57,14 +52,3 @@ void *ledger_grow(void *array, size_t count, size_t item_size);
 
 bool ledger_add_item(struct policy *policy, struct items *items, struct slice text,
                      struct origin origin);
-
-/*
- * Reads a file, once however often it is asked for, and lists it among the sources. A missing one
- * is no fault. If `old` has the file frozen, its content is taken from there.
- */
-bool ledger_read(struct policy *policy, const struct policy *old, const char *path,
-                 enum layer layer, struct source *source, struct slice *content,
-                 struct fault *fault);
-
-/* Has `policy` watch the sources of a reload that failed, since the cure may be in one of them. */
-void ledger_watch(struct policy *policy, const struct policy *failed);

@@ -35,7 +35,8 @@ bool loader_skip(struct loader *loader, const char *format, ...)
     return true;
 }
 
-bool loader_record(struct loader *loader, const struct key *key, struct slice text)
+/* Notes a value for `postern config`. `key` is NULL for a heading. */
+static bool record_setting(struct loader *loader, const struct key *key, struct slice text)
 {
     struct ledger *ledger = loader->policy->ledger;
     const struct position *at = &loader->at;
@@ -89,7 +90,7 @@ bool loader_apply(struct loader *loader, const struct key *key, struct slice val
     if (!key->apply(loader, value))
         return false;
     return loader->shows_nothing ||
-           loader_record(loader, key, loader->shows != NULL ? slice_of(loader->shows) : value);
+           record_setting(loader, key, loader->shows != NULL ? slice_of(loader->shows) : value);
 }
 
 /* Which of two values in one file was meant cannot be known. */
@@ -174,7 +175,7 @@ bool loader_open(struct loader *loader, struct slice name, struct slice argument
     if (kind->power == POWER_NEVER && at->origin.layer == LAYER_WORKSPACE)
         return true; /* each of its keys is warned of */
     at->argument = ledger_keep(loader->policy, argument);
-    return kind->open(loader, argument) && loader_record(loader, NULL, argument);
+    return kind->open(loader, argument) && record_setting(loader, NULL, argument);
 }
 
 static bool take_entry(void *context, const struct ini_entry *entry, struct fault *fault)

@@ -71,9 +71,6 @@ bool loader_skip(struct loader *loader, const char *format, ...)
 /* FILE:LINE, lasting as long as the policy. */
 const char *loader_where(struct loader *loader, const struct origin *origin);
 
-/* Notes a value for `postern config`. `key` is NULL for a heading. */
-bool loader_record(struct loader *loader, const struct key *key, struct slice text);
-
 /* The field that the current key's offset names. */
 void *loader_field(const struct loader *loader);
 

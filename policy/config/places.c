@@ -172,8 +172,7 @@ static bool take_workspace(struct policy *policy, const char *given, struct faul
     return true;
 }
 
-/* The hash is a strong one, or a folder could be named so as to borrow another's rules and trust.
- */
+/* With a weak hash, a folder could be named so as to borrow another's rules and trust. */
 static bool name_workspace(struct policy *policy, struct fault *fault)
 {
     AUTO_BUFFER struct buffer id = {0};

@@ -7,8 +7,7 @@
 bool places_find(struct policy *policy, const char *config, const char *workspace,
                  struct fault *fault);
 
-/* False inside a sandbox, where a change to the policy would go to a private home and do nothing.
- */
+/* False inside a sandbox, where a change to the policy would reach only the private home. */
 bool places_check_outside(struct fault *fault);
 
 /* False under --config /dev/null, where there is no file to add a rule to. */

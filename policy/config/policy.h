@@ -20,8 +20,7 @@ struct origin {
     uint32_t line;
 };
 
-/* One value of a list key. In paths ~ and variables are expanded; a relative one is the
- * workspace's. */
+/* One value of a list key. A path is expanded already; a relative one is the workspace's. */
 struct item {
     const char *text;
     struct origin origin;
@@ -216,8 +215,7 @@ void policy_add_origin(const struct origin *origin, struct buffer *out);
 /* Whether a source has changed since it was read or since the last call. Costs a stat for each. */
 bool policy_changed(struct policy *policy);
 
-/* Freezes the sources that a sandbox could write. No reload reads such a file for the first time.
- */
+/* Freezes the sources that a sandbox could write. No reload reads a new one of that kind. */
 void policy_freeze(struct policy *policy,
                    bool (*could_write)(const void *context, const char *path), const void *context);
 

@@ -1,4 +1,4 @@
-/* Reads single values of the configuration: amounts, choices, paths and URLs. */
+/* Reads single values of the configuration: amounts, choices, names and paths. */
 #pragma once
 
 #include "policy/text/buffer.h"

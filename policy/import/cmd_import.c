@@ -3,7 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "policy/config/ledger.h"
+#include "policy/config/sources.h"
 #include "policy/config/storage.h"
 #include "policy/import/import.h"
 
@@ -13,7 +13,7 @@ static bool read_input(const char *path, struct buffer *text, struct fault *faul
     AUTO_CLOSE int fd =
         strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
 
-    return (fd >= 0 && storage_read_fd(fd, LEDGER_FILE_SIZE_MAX, text)) ||
+    return (fd >= 0 && storage_read_fd(fd, SOURCES_SIZE_MAX, text)) ||
            fault_errno(fault, "cannot read %s", path);
 }
 

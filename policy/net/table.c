@@ -170,7 +170,7 @@ static void search_key(const struct rules *rules, const struct search *search, s
     }
 }
 
-void table_search_name(const struct rules *rules, const struct search *search, const char *name)
+static void search_name(const struct rules *rules, const struct search *search, const char *name)
 {
     struct slice rest = slice_of(name);
     struct slice label;
@@ -180,8 +180,8 @@ void table_search_name(const struct rules *rules, const struct search *search, c
         search_key(rules, search, rest, 1U << PATTERN_BELOW | 1U << PATTERN_DOMAIN);
 }
 
-void table_search_address(const struct rules *rules, const struct search *search,
-                          const struct address *address)
+static void search_address(const struct rules *rules, const struct search *search,
+                           const struct address *address)
 {
     const uint8_t fewest = address_is_ipv4(address) ? ADDRESS_IPV4_OFFSET : 0;
 
@@ -191,11 +191,6 @@ void table_search_address(const struct rules *rules, const struct search *search
             search_key(rules, search, (struct slice){(const char *)&range, sizeof(range)},
                        1U << PATTERN_RANGE);
     }
-}
-
-void table_search_any(const struct rules *rules, const struct search *search)
-{
-    search_key(rules, search, slice_of(""), 1U << PATTERN_ANY);
 }
 
 bool table_is_localhost(const struct target *target)
@@ -209,15 +204,15 @@ bool table_is_localhost(const struct target *target)
 void table_search(const struct rules *rules, const struct search *search,
                   const struct target *target)
 {
-    table_search_any(rules, search);
+    search_key(rules, search, slice_of(""), 1U << PATTERN_ANY);
     if (table_is_localhost(target)) {
-        table_search_name(rules, search, "localhost");
+        search_name(rules, search, "localhost");
         for (size_t i = 0; i < COUNT_OF(loopbacks); i++)
-            table_search_address(rules, search, &loopbacks[i]);
+            search_address(rules, search, &loopbacks[i]);
     } else if (target->is_address) {
-        table_search_address(rules, search, &target->address);
+        search_address(rules, search, &target->address);
     } else {
-        table_search_name(rules, search, target->host);
+        search_name(rules, search, target->host);
     }
 }
 

@@ -1,7 +1,6 @@
 /*
  * Stores host rules, and finds those that cover a host. A search hashes each suffix of a name, or
- * each prefix length in use for an address, so its cost does not depend on how many rules there
- * are.
+ * each prefix length in use for an address, so its cost does not grow with the rules.
  */
 #pragma once
 
@@ -76,16 +75,11 @@ struct rules *table_new(void);
 bool table_add(struct rules *rules, const struct pattern *pattern, const struct rule_draft *draft);
 bool table_seal(struct rules *rules);
 
-/* Each visits the rules that cover its subject on any port, in no particular order. */
-void table_search_name(const struct rules *rules, const struct search *search, const char *name);
-void table_search_address(const struct rules *rules, const struct search *search,
-                          const struct address *address);
-void table_search_any(const struct rules *rules, const struct search *search);
-
-/* All three, as fits the target. localhost, 127.0.0.1 and ::1 count as one host. */
+/* Visits the rules that cover the host on any port, in no particular order. */
 void table_search(const struct rules *rules, const struct search *search,
                   const struct target *target);
 
+/* localhost, 127.0.0.1 and ::1 count as one host. */
 bool table_is_localhost(const struct target *target);
 
 /* Port 0 stands for "some port" to an allow rule, and for "every port" to a deny rule. */

@@ -7,6 +7,7 @@
 #include "policy/config/layers.h"
 #include "policy/config/ledger.h"
 #include "policy/config/places.h"
+#include "policy/config/sources.h"
 #include "policy/config/storage.h"
 #include "policy/files/known.h"
 #include "policy/files/outside.h"
@@ -55,8 +56,7 @@ static void propose_unless_own(const struct policy *policy, const char *path,
 {
     AUTO_BUFFER struct buffer old = {0};
     struct fault fault;
-    const bool is_missing =
-        !storage_read(path, LEDGER_FILE_SIZE_MAX, &old, &fault) && errno == ENOENT;
+    const bool is_missing = !storage_read(path, SOURCES_SIZE_MAX, &old, &fault) && errno == ENOENT;
 
     if (!is_missing && strstr(buffer_text(&old), MIRRORS_MARK) == NULL)
         printf("Keeping your own %s.\n", path);

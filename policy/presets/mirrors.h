@@ -16,6 +16,5 @@ const char *mirrors_add_url(struct slice url, bool channel, struct list *urls);
 /* Adds the URLs that `text` names. Appends the settings file that the tool needs inside, if any. */
 typedef void mirrors_reader(struct slice text, struct list *urls, struct buffer *settings);
 
-/* They take the output of "npm config list -l", cargo's config.toml and Maven's settings.xml.
- */
+/* They take the output of "npm config list -l", cargo's config.toml and Maven's settings.xml. */
 mirrors_reader mirrors_of_npm, mirrors_of_cargo, mirrors_of_maven;

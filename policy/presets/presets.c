@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "policy/config/ledger.h"
 #include "policy/config/places.h"
+#include "policy/config/sources.h"
 #include "policy/config/value.h"
 #include "policy/text/spelling.h"
 
@@ -59,8 +59,8 @@ static bool find_file(struct policy *policy, const struct policy *old, enum shel
     buffer_printf(&path, "/%.*s.ini", SLICE_ARGS(name));
     if (path.failed)
         return fault_memory(fault);
-    if (!ledger_read(policy, old, path.at, shelf == SHELF_SYSTEM ? LAYER_SYSTEM : LAYER_USER,
-                     &source, &preset->text, fault))
+    if (!sources_read(policy, old, path.at, shelf == SHELF_SYSTEM ? LAYER_SYSTEM : LAYER_USER,
+                      &source, &preset->text, fault))
         return false;
     preset->file = source.exists ? source.path : NULL;
     return true;
