@@ -133,6 +133,16 @@ def test_a_cgroups_counters_name_the_key(postern, cgroup, name, text, words):
     assert f"command reached its limit: {words}" in process.err
 
 
+def test_a_key_that_was_not_set_is_not_blamed(postern, cgroup):
+    """The kernel also counts a kill that a cap further up caused."""
+    process = postern.start("run", *limit(cpu="9s"), "sh", "-c", "echo up; read go",
+                            stdin=subprocess.PIPE).wait_output("up")
+    write(cgroup / "memory.events", "oom_kill 1\n")
+    process.stdin.close()
+    assert process.wait(30) == 1 and "[limits]" not in process.err
+    assert "the kernel killed a process for lack of memory" in process.err
+
+
 def test_memory_is_named_when_the_kernel_picks_init_to_kill(postern, cgroup):
     process = postern.start("run", *limit(memory="64M"), "sh", "-c", "echo up; read go",
                             stdin=subprocess.PIPE).wait_output("up")

@@ -128,6 +128,16 @@ static bool blame(const struct limits *limits, enum limit limit, const char *ver
     return true;
 }
 
+/* A cgroup also counts the kills that a cap further up, or a full machine, caused. */
+static bool blame_memory(const struct limits *limits, struct fault *why)
+{
+    if (limits->values[LIMIT_MEMORY].amount != 0)
+        return blame(limits, LIMIT_MEMORY, "reached", why);
+    fault_format(why, 0,
+                 "the kernel killed a process for lack of memory, under no limit of postern's");
+    return true;
+}
+
 /* Under an rlimit, memory is merely refused, and the command fails in a way of its own. */
 static bool may_lack_memory(const struct limits *limits, const struct ending *ending)
 {
@@ -154,13 +164,14 @@ bool limits_explain(const struct limits *limits, const struct ending *ending, st
     if (ending->status == STATUS_OK)
         return false;
     if (limits->cgroup != NULL && cgroup_ran_out_of_memory(limits->cgroup))
-        return blame(limits, LIMIT_MEMORY, "reached", why);
+        return blame_memory(limits, why);
     /* The limit is held by counting ticks, which can run ahead of the time that is reported. */
     if (cpu_ms != 0 && (signal == SIGKILL || signal == SIGXCPU) && ending->cpu_ms >= cpu_ms / 2)
         return blame(limits, LIMIT_CPU, "reached", why);
     if (limits->amounts[LIMIT_FILE_SIZE] != 0 && signal == SIGXFSZ)
         return blame(limits, LIMIT_FILE_SIZE, "reached", why);
-    if (limits->cgroup != NULL && cgroup_ran_out_of_processes(limits->cgroup))
+    if (limits->cgroup != NULL && limits->values[LIMIT_PROCESSES].amount != 0 &&
+        cgroup_ran_out_of_processes(limits->cgroup))
         return blame(limits, LIMIT_PROCESSES, "reached", why);
     if (may_lack_processes(limits, ending))
         return blame(limits, LIMIT_PROCESSES, "may have reached", why);
