@@ -160,7 +160,7 @@ def test_a_server_inside_is_not_reached_from_another_host(postern, isolation, ho
     assert not reached(lambda *argv: postern.start("run", *argv))
 
 
-def test_literal_addresses_are_judged_and_logged(postern, host, log):
+def test_literal_addresses_are_judged_and_logged(postern, isolation, host, log):
     for address, url in (host.V4, f"http://{host.V4}/"), (host.V6, f"http://[{host.V6}]/"):
         host.forget()
         assert postern.run(*DIRECT, url).returncode != 0

@@ -68,29 +68,48 @@ static bool read_address(const struct connect_order *order, int family, struct a
     return true;
 }
 
-static int route_inet(struct broker *broker, int family, struct connect_order *order)
+static int route_to_proxy(struct broker *broker, int family, struct connect_order *order,
+                          const struct target *target)
 {
-    const uint16_t gate_port = broker->launch->proxy_port;
-    struct address address;
-    struct target target;
-    uint16_t port;
+    set_address(order, family, &inet_loopback4, broker->launch->proxy_port);
+    return gate_expect(broker->gate, order->socket, target) ? 0 : errno;
+}
 
-    if (!read_address(order, family, &address, &port))
-        return EAFNOSUPPORT;
-    if (!address_is_loopback(&address))
-        return ENETUNREACH;
-    const bool is_front = port == gate_port && inet_same_address(&address, &inet_loopback4);
+static int route_loopback(struct broker *broker, int family, struct connect_order *order,
+                          const struct inet_end *to)
+{
+    const struct inet_end front = {inet_loopback4, broker->launch->proxy_port};
+    struct target target;
+
+    if (broker->gate != NULL && inet_same_end(to, &front))
+        return route_to_proxy(broker, family, order, NULL);
     /* Docker redirects 127.0.0.11:53 to its resolver, even while a server inside listens there. */
-    if (!is_front && port != INET_DNS_PORT && servers_own_port(broker->servers, &address, port)) {
-        set_address(order, family, &address, port);
+    if (to->port != INET_DNS_PORT && servers_own_port(broker->servers, &to->address, to->port)) {
+        set_address(order, family, &to->address, to->port);
         return 0;
     }
     /* A service of the host's is reached through the proxy too, which logs it. */
-    if (broker->gate == NULL || port == 0 ||
-        (!is_front && !localhost_target(broker->rules, &address, port, &target)))
+    if (broker->gate == NULL || !localhost_target(broker->rules, &to->address, to->port, &target))
         return ECONNREFUSED;
-    set_address(order, family, &inet_loopback4, gate_port);
-    return gate_expect(broker->gate, order->socket, is_front ? NULL : &target) ? 0 : errno;
+    return route_to_proxy(broker, family, order, &target);
+}
+
+static int route_inet(struct broker *broker, int family, struct connect_order *order)
+{
+    struct inet_end to;
+    struct target target;
+
+    if (!read_address(order, family, &to.address, &to.port))
+        return EAFNOSUPPORT;
+    if (to.port == 0)
+        return ECONNREFUSED;
+    if (address_is_loopback(&to.address))
+        return route_loopback(broker, family, order, &to);
+    if (broker->gate == NULL)
+        return ENETUNREACH;
+    /* As with namespaces, a direct connection opens, and the proxy then judges and logs it. */
+    target_from_address(&target, &to.address, to.port);
+    return route_to_proxy(broker, family, order, &target);
 }
 
 int routes_choose(struct broker *broker, const struct call *call, int family,
