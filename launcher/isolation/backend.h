@@ -38,7 +38,7 @@ struct backend {
     const char *name;
     int end_signal; /* makes the spawned process end every process inside */
 
-    /* Whether this host can do it at all, whatever the policy. */
+    /* Whether this host can do it at all, whatever the policy. Namespaces also set errno. */
     bool (*probe)(struct fault *fault);
 
     /* Chooses the guards and prepares the site. */

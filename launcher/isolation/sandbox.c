@@ -146,9 +146,18 @@ static bool await_ready(struct launch *launch, struct fault *fault)
     struct note note;
 
     if (!channel_receive(launch->channel.news, &note, &fds))
-        return fault_errno(fault, "the sandbox's init process did not finish setting up");
-    if (note.kind == NOTE_FAILED)
-        return fault_set(fault, "%s", note.failure.why.text);
+        return errno == ETIMEDOUT
+                   ? fault_set(fault,
+                               "the sandbox was not set up within %d s: look for a mounted "
+                               "file system that does not answer",
+                               CHANNEL_PATIENCE_S)
+                   : fault_errno(fault, "the sandbox's init process did not finish setting up");
+    if (note.kind != NOTE_READY) {
+        message_fds_close(&fds);
+        return fault_set(fault, "%s",
+                         note.kind == NOTE_FAILED ? note.failure.why.text
+                                                  : "the sandbox's init process spoke out of turn");
+    }
     launch->proxy_port = note.ready.proxy_port;
     handover_unpack(&launch->handover, note.ready.roles, &fds);
     return true;
@@ -246,6 +255,16 @@ static bool check_streams(struct fault *fault)
     return true;
 }
 
+/*
+ * Only the host's own lack leads to the fallback. A command can leave files that make the next
+ * set-up fail, or use up processes and memory, and must not get a weaker sandbox for it.
+ */
+static bool host_lacks_namespaces(struct fault *lack)
+{
+    return !backend_namespaces.probe(lack) && errno != EAGAIN && errno != ENOMEM &&
+           errno != ENOBUFS && errno != ENFILE && errno != EMFILE;
+}
+
 struct sandbox *sandbox_start(struct event_base *base, const struct sandbox_request *request,
                               struct fault *fault)
 {
@@ -258,12 +277,8 @@ struct sandbox *sandbox_start(struct event_base *base, const struct sandbox_requ
     if (wanted == ISOLATION_FALLBACK)
         return start_in(&backend_fallback, base, request, &was_ready, fault);
 
-    /*
-     * Only the host's own lack leads to the fallback. A command can leave files that make the next
-     * set-up fail, and must not get a weaker sandbox for it.
-     */
     struct sandbox *sandbox = start_in(&backend_namespaces, base, request, &was_ready, fault);
-    if (sandbox != NULL || was_ready || backend_namespaces.probe(&lack))
+    if (sandbox != NULL || was_ready || !host_lacks_namespaces(&lack))
         return sandbox;
     if (wanted == ISOLATION_NAMESPACES) {
         fault_format(fault, 0, "isolation = namespaces is not possible here: %s. " FIX, lack.text);

@@ -1,6 +1,7 @@
 """postern doctor, on this host and on hosts that lack something."""
 import json
 import os
+import time
 
 import pytest
 
@@ -49,6 +50,17 @@ def test_a_guard_that_the_kernel_only_pretends_to_hold_is_caught(postern):
     _, checks = examine(postern, "--set", "sandbox.isolation=fallback",
                         wrapper=degraded.denying("landlock_restrict_self:success"))
     assert checks["unix sockets"]["status"] == checks["writable"]["status"] == "failed"
+
+
+def test_a_trial_that_hangs_is_given_up(postern):
+    """No one answers the trial's last call."""
+    began = time.monotonic()
+    _, checks = examine(postern, wrapper=degraded.denying("chroot:notify"),
+                        env={"POSTERN_TEST_TRIAL_SPEEDUP": 20})
+    assert 10 / 20 <= time.monotonic() - began < 9
+    assert checks["isolation"]["status"] == "failed"
+    assert "did not finish in 10 s" in checks["isolation"]["detail"]
+    assert os.listdir("/tmp") == []
 
 
 def test_a_loose_policy_is_shown_as_such(postern):

@@ -1,6 +1,7 @@
 """Hosts without user namespaces: the choice of isolation, and the guards of the fallback alone."""
 import os
 import re
+import select
 import signal
 import socket
 import subprocess
@@ -65,6 +66,14 @@ def test_what_cannot_be_enforced_runs_nothing(postern, workspace, wrapper, flags
 def test_a_failed_set_up_is_no_reason_to_fall_back(postern, workspace):
     """The host can make namespaces, but the root of this one cannot be built."""
     result = postern.run("touch", "ran", wrapper=degraded.denying("mkdirat:EIO", "symlinkat:EIO"))
+    assert result.returncode == 125 and "fallback" not in result.stderr
+    assert not (workspace / "ran").exists()
+
+
+@pytest.mark.parametrize("rule", ["clone,0&0x10000000=0x10000000:EAGAIN", "unshare:ENOMEM"])
+def test_a_shortage_is_no_reason_to_fall_back(postern, workspace, rule):
+    """A command in another sandbox can use up the user's processes, or memory."""
+    result = postern.run("touch", "ran", wrapper=degraded.denying(rule))
     assert result.returncode == 125 and "fallback" not in result.stderr
     assert not (workspace / "ran").exists()
 
@@ -167,6 +176,16 @@ def test_nested_shells_inherit_everything(postern, fallback, home, scratch, host
     argv = ["env", "sh", "-c", 'busybox sh -c "$0"', script]
     assert postern.run(*argv).ok() == "done\n"
     assert re.match("privatewrote\nhello", postern.outside(*argv).ok())
+
+
+def test_a_direct_connection_is_no_way_round_a_rule_on_addresses(postern, fallback, host, log):
+    """The host's own address stays shut, although the connection passes through the proxy."""
+    statement = f"create_connection(('{host.MACHINE_V4}', {{}})).recv(1) or os.close(-1)"
+    with socket.create_server((host.MACHINE_V4, 0)) as server:
+        port = server.getsockname()[1]
+        assert_none_works(inside(postern, {"own": statement.format(port)}, "--allow", "*:*"))
+        assert not select.select([server], [], [], 0)[0]
+    assert log.records(event="refused", host=host.MACHINE_V4, port=port)
 
 
 def test_no_one_else_can_borrow_the_proxy(postern, fallback, host):
@@ -345,6 +364,19 @@ for _ in range({count}):
         time.sleep(0.0001)
 sys.kept = full
 talk(free)"""}) == {"one more": result}
+
+
+def test_the_number_of_connections_on_their_way_to_the_proxy(postern, fallback):
+    """With IP_MINTTL at 255 a socket ignores the answer to its SYN, and so never arrives."""
+    connect = """
+for _ in range({}):
+    s = socket(); s.setblocking(False)
+    s.setsockopt(IPPROTO_IP, 21, 255)
+    error = s.connect_ex(('127.0.0.1', int(os.environ['http_proxy'].split(':')[2])))
+    if error != errno.EINPROGRESS:
+        raise OSError(error, 'connect')"""
+    assert inside(postern, {"under": connect.format(256), "over": connect.format(1)}) == {
+        "under": "ok", "over": "EAGAIN"}
 
 
 def test_a_burst_of_connections_to_the_proxy_is_served(postern, fallback, many_files):

@@ -3,13 +3,14 @@ import os
 import platform
 import signal
 import subprocess
+import time
 import uuid
 from pathlib import Path
 
 import pytest
 
 from attempts import (assert_all_work, assert_none_works, assert_only_outside, inside, outside)
-from degraded import PYTHON, cap_landlock, on_kernels
+from degraded import PYTHON, cap_landlock, denying, on_kernels
 from rig import running, wait_for, write
 
 
@@ -265,6 +266,16 @@ input()""", stdin=subprocess.PIPE).wait_output("up\n")
     process.send_signal(signal.SIGSTOP)
     os.write(process.stdin.fileno(), b"\n")
     process.wait_output("reaped")
+
+
+def test_a_set_up_that_hangs_is_given_up(postern, workspace):
+    """No one answers the call with which init begins to watch its children."""
+    began = time.monotonic()
+    result = postern.run("touch", "ran", wrapper=denying("signalfd4:notify"),
+                         env={"POSTERN_TEST_SETUP_SPEEDUP": 60})
+    assert 30 / 60 <= time.monotonic() - began < 20
+    assert result.returncode == 125 and "not set up within 30 s" in result.stderr
+    assert not (workspace / "ran").exists()
 
 
 def parent_of(pid):

@@ -13,6 +13,7 @@
 #include "launcher/isolation/inet.h"
 #include "logs/inside.h"
 #include "policy/config/storage.h"
+#include "policy/time/clock.h"
 
 #define FOLDER_TEMPLATE "/tmp/postern-doctor-XXXXXX"
 
@@ -171,7 +172,8 @@ static bool was_reached(const struct trial *trial, enum held decoy)
 static bool run(struct trial *trial, const struct policy *policy, const struct plan *plan,
                 struct fault *fault)
 {
-    const struct timeval patience = {.tv_sec = PATIENCE_S};
+    const int64_t ms = clock_limit("TRIAL", PATIENCE_S * 1000L);
+    const struct timeval patience = {(time_t)(ms / 1000), (suseconds_t)(ms % 1000 * 1000)};
     const struct sandbox_request request = {
         .policy = policy,
         .plan = plan,

@@ -6,12 +6,14 @@
 #include <unistd.h>
 
 #include "policy/config/storage.h"
+#include "policy/time/clock.h"
 
 _Static_assert((int)ROLE_COUNT <= (int)MESSAGE_FDS_MAX, "a handover is one message");
 
 static bool open_pair(int *outer, int *inner)
 {
-    const struct timeval patience = {.tv_sec = CHANNEL_PATIENCE_S};
+    const int64_t ms = clock_limit("SETUP", CHANNEL_PATIENCE_S * 1000L);
+    const struct timeval patience = {(time_t)(ms / 1000), (suseconds_t)(ms % 1000 * 1000)};
     int pair[2];
 
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
@@ -47,8 +49,11 @@ bool channel_receive(int socket, struct note *note, struct message_fds *fds)
 {
     const ssize_t length = message_receive(socket, note, sizeof(*note), fds);
 
-    if (length == (ssize_t)sizeof(*note))
+    if (length == (ssize_t)sizeof(*note)) {
+        if (note->kind == NOTE_FAILED)
+            note->failure.why.text[FAULT_MAX - 1] = '\0';
         return true;
+    }
     message_fds_close(fds);
     if (length >= 0)
         errno = EPIPE;

@@ -15,6 +15,11 @@ enum {
     REAP_PAUSE_US = 200
 };
 
+struct outcome {
+    struct fault fault;
+    int error;
+};
+
 static void close_span(int first, int last)
 {
     if (first > last || syscall(SYS_close_range, first, last, 0) == 0)
@@ -98,21 +103,33 @@ pid_t family_clone(unsigned long flags)
 bool family_try(unsigned long flags, bool (*attempt)(const void *context, struct fault *fault),
                 const void *context, struct fault *fault)
 {
-    struct fault *shared =
+    struct outcome *shared =
         mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     int status = -1;
 
     if (shared == MAP_FAILED)
         return fault_memory(fault);
-    fault_format(shared, 0, "the process that tried it was killed");
+    fault_format(&shared->fault, 0, "the process that tried it was killed");
     const pid_t child = family_clone(flags);
-    if (child == 0)
-        _exit(attempt(context, shared) ? EXIT_SUCCESS : EXIT_FAILURE);
-    if (child < 0)
-        fault_format(shared, errno, flags != 0 ? "cannot create namespaces" : "cannot fork");
+    if (child == 0) {
+        const bool worked = attempt(context, &shared->fault);
+
+        shared->error = errno;
+        _exit(worked ? EXIT_SUCCESS : EXIT_FAILURE);
+    }
+    if (child < 0) {
+        shared->error = errno;
+        fault_format(&shared->fault, errno,
+                     flags != 0 ? "cannot create namespaces" : "cannot fork");
+    }
     while (child > 0 && waitpid(child, &status, 0) < 0 && errno == EINTR)
         continue;
-    *fault = *shared;
+    /* A seccomp filter kills with SIGSYS, and a lack of memory with SIGKILL. */
+    if (child > 0 && WIFSIGNALED(status))
+        shared->error = WTERMSIG(status) == SIGKILL ? ENOMEM : EPERM;
+    const struct outcome outcome = *shared;
     munmap(shared, sizeof(*shared));
+    *fault = outcome.fault;
+    errno = outcome.error;
     return status == 0;
 }

@@ -22,7 +22,8 @@ bool family_orphans_are_reaped(void);
  */
 size_t family_end_all(bool subreaper);
 
-/* Runs `attempt` in a child made with these clone flags, and returns its result and fault. */
+/* Runs `attempt` in a child made with these clone flags, and returns its result, fault and errno.
+ */
 bool family_try(unsigned long flags, bool (*attempt)(const void *context, struct fault *fault),
                 const void *context, struct fault *fault);
 
