@@ -163,6 +163,14 @@ bool http_same_name(struct slice one, struct slice other)
            strncasecmp(one.at, other.at, one.length) == 0;
 }
 
+bool http_is_among(struct slice name, const char *const *names, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (slice_is_nocase(name, names[i]))
+            return true;
+    return false;
+}
+
 bool http_next_item(const struct http_head *head, const char *name, struct http_cursor *cursor,
                     struct slice *item)
 {

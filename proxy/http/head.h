@@ -66,7 +66,10 @@ const char *http_parse_field(struct http_field *field, struct slice line, bool i
 
 bool http_is_token(struct slice text);
 bool http_is_text(struct slice text); /* no control character but tab */
+
+/* Both ignore case. */
 bool http_same_name(struct slice one, struct slice other);
+bool http_is_among(struct slice name, const char *const *names, size_t count);
 
 /* Appends "NAME: VALUE" and its line end. */
 void http_add_field(struct buffer *out, struct slice name, struct slice value);

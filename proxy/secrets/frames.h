@@ -15,9 +15,9 @@ struct frames {
     uint64_t left;
 
     bool in_fragments;
-    uint8_t next_opcode; /* of the next fragment to be passed on */
-    struct buffer message,
-        whole; /* held back from a fragmented message, and from any other frame */
+    uint8_t next_opcode;   /* of the next fragment to be passed on */
+    struct buffer message; /* held back from a fragmented message */
+    struct buffer whole;   /* and from any other frame */
 };
 
 /* False for frames that cannot be read as they are: masked, compressed or out of order. */

@@ -8,7 +8,8 @@
 #include "proxy/secrets/basic.h"
 
 enum {
-    ANCHOR_SIZE = 2
+    ANCHOR_SIZE = 2,
+    ESCAPE_SIZE_MAX = sizeof("\\u00XX") - 1,
 };
 
 static bool is_token_byte(char byte)
@@ -17,14 +18,25 @@ static bool is_token_byte(char byte)
            (byte >= '0' && byte <= '9') || (byte != '\0' && strchr("-_.~+/=:%\\", byte) != NULL);
 }
 
+static bool has_needle(const struct scrub *scrub, struct slice text)
+{
+    for (size_t i = 0; i < scrub->count; i++)
+        if (slice_is(text, buffer_text(&scrub->needles[i].text)))
+            return true;
+    return false;
+}
+
 void scrub_add(struct scrub *scrub, struct slice text, struct slice replacement, const char *owner)
 {
+    if (has_needle(scrub, text))
+        return;
+
     struct needle *grown =
         list_grow(scrub->needles, scrub->count, &scrub->capacity, sizeof(*grown));
 
     if (grown != NULL)
         scrub->needles = grown;
-    if (grown == NULL || text.length == 0 || text.length != replacement.length) {
+    if (grown == NULL || text.length < ANCHOR_SIZE || text.length != replacement.length) {
         scrub->failed = true;
         return;
     }
@@ -34,7 +46,8 @@ void scrub_add(struct scrub *scrub, struct slice text, struct slice replacement,
     buffer_add(&needle->replacement, replacement);
     for (size_t i = 0; i < text.length; i++)
         needle->is_token &= is_token_byte(text.at[i]);
-    scrub->starts[(uint8_t)text.at[0]] = true;
+    scrub->firsts[(uint8_t)text.at[0]] = true;
+    scrub->seconds[(uint8_t)text.at[1]] = true;
     scrub->failed |= needle->text.failed || needle->replacement.failed;
 }
 
@@ -65,47 +78,62 @@ void scrub_add_with_base64(struct scrub *scrub, struct slice text, struct slice 
     }
 }
 
-/* Each of these three appends one byte as an encoder would write it. */
-static void escape_for_url(char byte, struct buffer *out)
+/* How one kind of encoder writes the bytes that are not letters or digits. */
+struct escaping {
+    bool in_capitals;                      /* its hexadecimal digits */
+    const char *url_keeps, *url_plus;      /* NULL for JSON; the rest become %XX */
+    const char *json_backslash, *json_hex; /* the rest stay */
+};
+
+static const struct escaping escapings[] = {
+    {.url_keeps = "-_.~", .in_capitals = true},
+    {.url_keeps = "-_.~/", .in_capitals = true},
+    {.url_keeps = "-_.~", .url_plus = " ", .in_capitals = true},
+    {.url_keeps = "-_.~"},
+    {.url_keeps = "-_.~", .url_plus = " "},
+    {.json_backslash = "\"\\"},
+    {.json_backslash = "\"\\/"},
+    {.json_backslash = "\"\\", .json_hex = "<>&"},
+    {.json_backslash = "\"\\", .json_hex = "<>&='"},
+    {.json_backslash = "\\", .json_hex = "<>&'+`\"", .in_capitals = true},
+};
+
+static bool is_in(const char *set, char byte)
 {
-    if (isalnum((uint8_t)byte) || strchr("-_.~", byte) != NULL)
-        buffer_add_byte(out, byte);
+    return set != NULL && strchr(set, byte) != NULL;
+}
+
+static void escape_byte(const struct escaping *how, char byte, struct buffer *out)
+{
+    const uint8_t code = (uint8_t)byte;
+
+    if (is_in(how->url_plus, byte))
+        buffer_add_byte(out, '+');
+    else if (how->url_keeps != NULL && !isalnum(code) && !is_in(how->url_keeps, byte))
+        buffer_printf(out, how->in_capitals ? "%%%02X" : "%%%02x", code);
+    else if (is_in(how->json_hex, byte))
+        buffer_printf(out, how->in_capitals ? "\\u%04X" : "\\u%04x", code);
+    else if (is_in(how->json_backslash, byte))
+        buffer_printf(out, "\\%c", byte);
     else
-        buffer_printf(out, "%%%02X", (unsigned)(uint8_t)byte);
-}
-
-static void escape_for_json(char byte, struct buffer *out)
-{
-    if (byte == '"' || byte == '\\')
-        buffer_add_byte(out, '\\');
-    buffer_add_byte(out, byte);
-}
-
-static void escape_for_json_and_slash(char byte, struct buffer *out)
-{
-    if (byte == '/')
-        buffer_add_byte(out, '\\');
-    escape_for_json(byte, out);
+        buffer_add_byte(out, byte);
 }
 
 void scrub_add_escaped(struct scrub *scrub, struct slice text, struct slice replacement,
                        const char *owner)
 {
-    static void (*const escapes[])(char, struct buffer *) = {escape_for_url, escape_for_json,
-                                                             escape_for_json_and_slash};
-
-    for (size_t e = 0; e < COUNT_OF(escapes); e++) {
+    for (size_t e = 0; e < COUNT_OF(escapings); e++) {
         AUTO_WIPE struct buffer from = {0};
         AUTO_BUFFER struct buffer to = {0};
-        (void)buffer_reserve(&from, 3 * text.length + 1);
+
+        (void)buffer_reserve(&from, ESCAPE_SIZE_MAX * text.length);
         for (size_t i = 0; i < text.length; i++)
-            escapes[e](text.at[i], &from);
+            escape_byte(&escapings[e], text.at[i], &from);
         buffer_add(&to, replacement);
         while (to.length < from.length && !to.failed)
             buffer_add_byte(&to, '_');
         scrub->failed |= from.failed || to.failed;
-        if (from.length > text.length)
-            scrub_add(scrub, buffer_slice(&from), buffer_slice(&to), owner);
+        scrub_add(scrub, buffer_slice(&from), buffer_slice(&to), owner);
     }
 }
 
@@ -150,7 +178,8 @@ static size_t replace_in_place(struct scrub *scrub, char *bytes, size_t length, 
     for (size_t at = 0; at < length; at++) {
         struct needle *found = NULL;
 
-        if (!scrub->starts[(uint8_t)bytes[at]])
+        if (!scrub->firsts[(uint8_t)bytes[at]] ||
+            (at + 1 < length && !scrub->seconds[(uint8_t)bytes[at + 1]]))
             continue;
         if (!match(scrub, (struct slice){bytes + at, length - at}, is_last, &found))
             return at;

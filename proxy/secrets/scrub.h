@@ -14,11 +14,14 @@ struct needle {
 struct scrub {
     struct needle *needles;
     size_t count, capacity;
-    bool starts[UINT8_MAX + 1];
+    bool firsts[UINT8_MAX + 1], seconds[UINT8_MAX + 1]; /* the bytes that needles begin with */
     bool failed;
 };
 
-/* `text` has no control characters, and `replacement` is as long. */
+/*
+ * `text` has two bytes or more and no control characters, and `replacement` is as long. No whole
+ * byte of it may be a client's choice: a match hides any other that begins inside it.
+ */
 void scrub_add(struct scrub *scrub, struct slice text, struct slice replacement, const char *owner);
 
 /* As scrub_add, and also the three forms that the text can take inside longer base64. */

@@ -3,11 +3,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proxy/http/head.h"
 #include "proxy/secrets/basic.h"
 #include "proxy/secrets/frames.h"
 
 enum {
-    BASIC_FORMS_MAX = 4 /* later ones are still scrubbed, but for the digits at either end */
+    BASIC_FORMS_MAX = 4 /* later ones are still scrubbed, but for up to four bits at either end */
 };
 
 struct swap {
@@ -93,14 +94,6 @@ struct swap *swap_new(const struct secrets *secrets, const struct rules *rules,
     return swap;
 }
 
-static bool is_among(struct slice name, const char *const *names, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        if (slice_is_nocase(name, names[i]))
-            return true;
-    return false;
-}
-
 /* Swaps in place the stand-ins that belong in a field of that name. Whether there were any. */
 static bool put_values(const struct swap *swap, struct slice name, char *text, size_t length)
 {
@@ -111,7 +104,7 @@ static bool put_values(const struct swap *swap, struct slice name, char *text, s
         const size_t size = secret->value.length;
 
         if (!swap->states[i].applies ||
-            !is_among(name, (const char *const *)secret->headers.at, secret->headers.count))
+            !http_is_among(name, (const char *const *)secret->headers.at, secret->headers.count))
             continue;
         for (char *at = memmem(text, length, secret->stand_in.at, size); at != NULL;
              at = memmem(at + size, length - (size_t)(at + size - text), secret->stand_in.at,
@@ -123,9 +116,30 @@ static bool put_values(const struct swap *swap, struct slice name, char *text, s
     return is_changed;
 }
 
-static struct slice without_padding(const struct buffer *digits)
+/* The base64 digits that have a bit of `count` bytes from `start` in them. */
+static struct slice digits_over(const struct buffer *digits, size_t start, size_t count)
 {
-    return (struct slice){buffer_text(digits), strcspn(buffer_text(digits), "=")};
+    return slice_skip((struct slice){digits->at, ((start + count) * 8 + 5) / 6}, start * 8 / 6);
+}
+
+/*
+ * The digit at either end of a value's base64 depends on its neighbour too, so it is known only
+ * now. The rest of the credentials is the client's choice, and must stay out of the needle.
+ */
+static void expect_echo(struct swap *swap, struct slice credentials, const struct buffer *real,
+                        const struct buffer *given)
+{
+    for (size_t i = 0; i < swap->secrets->count; i++) {
+        const struct held_secret *secret = &swap->secrets->at[i];
+        const size_t size = secret->value.length;
+        const char *at = memmem(credentials.at, credentials.length, secret->value.at, size);
+
+        if (!swap->states[i].applies || at == NULL)
+            continue;
+        const size_t start = (size_t)(at - credentials.at);
+        scrub_add(&swap->values, digits_over(real, start, size), digits_over(given, start, size),
+                  secret->name.at);
+    }
 }
 
 /* False, with nothing appended, unless the field has Basic credentials with a stand-in in them. */
@@ -141,10 +155,11 @@ static bool add_basic_field(struct swap *swap, const struct field *field, struct
     if (!put_values(swap, field->name, credentials.at, credentials.length))
         return false;
     basic_encode(buffer_slice(&credentials), &real);
-    if (swap->basic_forms++ < BASIC_FORMS_MAX)
-        scrub_add(&swap->values, without_padding(&real), without_padding(&given), NULL);
+    out->failed |= real.failed || given.failed;
+    if (!out->failed && swap->basic_forms++ < BASIC_FORMS_MAX)
+        expect_echo(swap, buffer_slice(&credentials), &real, &given);
     buffer_printf(out, "%.*s: Basic %s\r\n", SLICE_ARGS(field->name), buffer_text(&real));
-    out->failed |= real.failed || swap->values.failed;
+    out->failed |= swap->values.failed;
     return true;
 }
 
@@ -168,9 +183,9 @@ static void add_fields(struct swap *swap, struct slice *head, bool may_swap, str
     bool has_value = false;
 
     while (next_field(head, &field)) {
-        if (is_among(field.name, withheld_fields, COUNT_OF(withheld_fields)))
+        if (http_is_among(field.name, withheld_fields, COUNT_OF(withheld_fields)))
             continue;
-        if (is_among(field.name, range_fields, COUNT_OF(range_fields)))
+        if (http_is_among(field.name, range_fields, COUNT_OF(range_fields)))
             buffer_add(&ranges, field.line);
         else if (may_swap)
             has_value |= add_swapped_field(swap, &field, out);
@@ -195,14 +210,14 @@ void swap_request_head(struct swap *swap, struct slice head, struct buffer *out)
         (void)buffer_reserve(out, 2 * (first.line.length + head.length) + 64);
         buffer_add(out, first.line);
         (void)slice_cut(&first.line, ' ', &method);
-        add_fields(swap, &head, !is_among(method, echoing_methods, COUNT_OF(echoing_methods)), out);
+        add_fields(swap, &head, !http_is_among(method, echoing_methods, COUNT_OF(echoing_methods)),
+                   out);
     }
     buffer_add(out, head);
 }
 
 void swap_request_body(struct swap *swap, struct slice bytes)
 {
-
     if (swap->strays.count == 0)
         return;
     scrub_feed(&swap->strays, &swap->request_held, bytes, false, NULL);

@@ -10,8 +10,7 @@
 
 struct swap;
 
-/* `verified`: the request goes over verified TLS. Keeps no pointer to `rules`. NULL without memory.
- */
+/* `verified`: the request goes over verified TLS. Keeps nothing of `rules`. NULL without memory. */
 struct swap *swap_new(const struct secrets *secrets, const struct rules *rules,
                       const struct target *target, bool verified);
 

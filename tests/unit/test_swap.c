@@ -2,7 +2,8 @@
 
 #include "proxy/secrets/basic.h"
 #include "proxy/secrets/frames.h"
-#include "proxy/secrets/secrets.h"
+#include "proxy/secrets/swap.h"
+#include "tests/unit/policy_fixture.h"
 #include "tests/unit/unit.h"
 
 #define BYTES(literal) ((struct slice){literal, sizeof(literal) - 1})
@@ -177,11 +178,143 @@ TEST(a_stand_in_keeps_only_the_length_and_a_known_prefix)
 {
     assert_true(is_taken("sk-ant-api03-", 100, "sk-ant-api03-"));
     assert_true(is_taken("my_own-", 40, ""));
-    assert_true(is_taken("ghp_", SECRET_MIN, ""));
-    assert_true(is_taken("", SECRET_MAX, ""));
-    assert_false(is_taken("", SECRET_MIN - 1, ""));
-    assert_false(is_taken("", SECRET_MAX + 1, ""));
+    assert_true(is_taken("ghp_", 6, ""));
+    assert_true(is_taken("", 8192, ""));
+    assert_false(is_taken("", 5, ""));
+    assert_false(is_taken("", 8193, ""));
     assert_false(is_taken("a\r\nb: ", 40, ""));
+}
+
+/* An exchange with the host of one secret. */
+struct visit {
+    struct policy *policy;
+    struct secrets *secrets;
+    struct swap *swap;
+};
+
+static struct visit begin_visit(const char *value, const char *stand_in)
+{
+    AUTO_BUFFER struct buffer given = {0};
+    struct visit visit;
+    struct target target;
+    struct fault fault;
+
+    buffer_add_text(&given, value);
+    visit.policy = fixture_load((struct layer_texts){.user = "[secret T]\nhosts = a.test"}, &fault);
+    assert_non_null(visit.policy);
+    visit.secrets = secrets_new(visit.policy, &given, false, &fault);
+    assert_non_null(visit.secrets);
+    memcpy(visit.secrets->at[0].stand_in.at, stand_in, given.length);
+    assert_true(target_parse(&target, slice_of("a.test:443"), 0));
+    visit.swap = swap_new(visit.secrets, visit.policy->network.rules, &target, true);
+    return visit;
+}
+
+static void end_visit(struct visit *visit)
+{
+    swap_free(visit->swap);
+    secrets_free(visit->secrets);
+    policy_release(&visit->policy);
+}
+
+/* Sends these credentials, and decodes what the client gets of the host's echo of the last. */
+static void echo_basic(struct visit visit, const char *const *sent, size_t count,
+                       struct buffer *decoded)
+{
+    AUTO_BUFFER struct buffer head = {0};
+    AUTO_BUFFER struct buffer swapped = {0};
+    AUTO_BUFFER struct buffer echo = {0};
+
+    buffer_add_text(&head, "GET / HTTP/1.1\r\n");
+    for (size_t i = 0; i < count; i++) {
+        buffer_add_text(&head, "Authorization: Basic ");
+        basic_encode(slice_of(sent[i]), &head);
+        buffer_add_text(&head, "\r\n");
+    }
+    buffer_add_text(&head, "\r\n");
+    swap_request_head(visit.swap, buffer_slice(&head), &swapped);
+
+    const char *last = swapped.at;
+    for (size_t i = 0; i < count; i++)
+        last = strstr(last + 1, "Basic ");
+    assert_true(swap_response_body(visit.swap, (struct slice){last, strcspn(last, "\r")}, &echo));
+    swap_response_end(visit.swap, &echo);
+    assert_true(basic_decode(buffer_slice(&echo), decoded));
+    end_visit(&visit);
+}
+
+TEST(what_follows_a_stand_in_cannot_hide_the_start_of_another_echo)
+{
+    static const char *const sent[] = {
+        "usr:" STAND_IN "ghp", "usr:" STAND_IN "ghp",    "usr:" STAND_IN "ghp",
+        "usr:" STAND_IN "ghp", "usr:" STAND_IN STAND_IN,
+    };
+    AUTO_BUFFER struct buffer decoded = {0};
+
+    echo_basic(begin_visit(VALUE, STAND_IN), sent, COUNT_OF(sent), &decoded);
+    assert_true(slice_starts(buffer_slice(&decoded), "usr:" STAND_IN "ghp_XXXXXXXXXXXXXXX"));
+}
+
+TEST(four_basic_credentials_come_back_exactly_and_more_but_for_their_ends)
+{
+    static const char *const sent[] = {
+        "user1:ZZZZZZ", "user2:ZZZZZZ", "user3:ZZZZZZ", "us:ZZZZZZ", "u:ZZZZZZ",
+    };
+    AUTO_BUFFER struct buffer fourth = {0};
+    AUTO_BUFFER struct buffer fifth = {0};
+
+    echo_basic(begin_visit("123456", "ZZZZZZ"), sent + 1, 4, &fourth);
+    assert_string_equal(fourth.at, "u:ZZZZZZ");
+    echo_basic(begin_visit("123456", "ZZZZZZ"), sent, 5, &fifth);
+    assert_string_equal(fifth.at, "u:\x1aZZZZV");
+}
+
+TEST(scrubs_each_way_of_escaping_a_value_for_a_url)
+{
+    AUTO_BUFFER struct buffer out = {0};
+    struct visit visit = begin_visit("a/b+c d=", "XXXXXXXX");
+
+    assert_true(swap_response_body(visit.swap,
+                                   slice_of("a%2Fb%2Bc%20d%3D a%2fb%2bc%20d%3d a/b%2Bc%20d%3D "
+                                            "a%2Fb%2Bc+d%3D a%2fb%2bc+d%3d\n"),
+                                   &out));
+    assert_string_equal(out.at, "XXXXXXXX________ XXXXXXXX________ XXXXXXXX______ "
+                                "XXXXXXXX______ XXXXXXXX______\n");
+    end_visit(&visit);
+}
+
+TEST(scrubs_each_way_of_escaping_a_value_for_json)
+{
+    AUTO_BUFFER struct buffer out = {0};
+    struct visit visit = begin_visit("a/b+c&d=", "XXXXXXXX");
+
+    assert_true(swap_response_body(
+        visit.swap,
+        slice_of("a\\/b+c&d= a/b+c\\u0026d= a/b+c\\u0026d\\u003d a/b\\u002Bc\\u0026d=\n"), &out));
+    assert_string_equal(out.at, "XXXXXXXX_ XXXXXXXX_____ XXXXXXXX__________ XXXXXXXX__________\n");
+    end_visit(&visit);
+}
+
+static bool passes_reply(const char *head)
+{
+    AUTO_BUFFER struct buffer out = {0};
+    struct visit visit = begin_visit(VALUE, STAND_IN);
+    struct fault fault;
+    const bool passes = swap_response_head(visit.swap, slice_of(head), &out, &fault);
+
+    end_visit(&visit);
+    return passes;
+}
+
+TEST(refuses_a_reply_that_it_could_not_search)
+{
+    assert_true(passes_reply("HTTP/1.1 200 OK\r\nContent-Encoding: Identity\r\n\r\n"));
+    assert_false(passes_reply("HTTP/1.1 200 OK\r\nContent-Encoding: identity\r\n"
+                              "content-encoding: br\r\n\r\n"));
+    assert_true(passes_reply("HTTP/1.1 101 Go\r\nUpgrade: websocket\r\n\r\n"));
+    assert_false(passes_reply("HTTP/1.1 101 Go\r\nUpgrade: h2c\r\n\r\n"));
+    assert_false(passes_reply("HTTP/1.1 101 Go\r\nUpgrade: websocket\r\n"
+                              "Sec-WebSocket-Extensions: permessage-deflate\r\n\r\n"));
 }
 
 int main(void)
@@ -197,6 +330,11 @@ int main(void)
         cmocka_unit_test(scrubs_across_fragments_with_a_ping_between),
         cmocka_unit_test(refuses_frames_that_it_cannot_read),
         cmocka_unit_test(a_stand_in_keeps_only_the_length_and_a_known_prefix),
+        cmocka_unit_test(what_follows_a_stand_in_cannot_hide_the_start_of_another_echo),
+        cmocka_unit_test(four_basic_credentials_come_back_exactly_and_more_but_for_their_ends),
+        cmocka_unit_test(scrubs_each_way_of_escaping_a_value_for_a_url),
+        cmocka_unit_test(scrubs_each_way_of_escaping_a_value_for_json),
+        cmocka_unit_test(refuses_a_reply_that_it_could_not_search),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
