@@ -107,14 +107,6 @@ void request_add_path(const struct request *request, struct buffer *out)
     buffer_add(out, request->path);
 }
 
-static bool is_one_of(struct slice name, const char *const *names, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        if (slice_is_nocase(name, names[i]))
-            return true;
-    return false;
-}
-
 /* Servers that hand headers on as variables take '_' for '-'. */
 static bool is_spelt_like(struct slice name, const char *wanted)
 {
@@ -126,24 +118,66 @@ static bool is_spelt_like(struct slice name, const char *wanted)
     return true;
 }
 
+/* Many frameworks act on these in place of the request line. */
+static const struct override {
+    const char *name;
+    bool is_of_method; /* and otherwise of the path */
+} overrides[] = {
+    {"x-http-method-override", true}, {"x-http-method", true},  {"x-method-override", true},
+    {"x-original-url", false},        {"x-rewrite-url", false},
+};
+
+static const struct override *find_override(struct slice name)
+{
+    for (size_t i = 0; i < COUNT_OF(overrides); i++)
+        if (is_spelt_like(name, overrides[i].name))
+            return &overrides[i];
+    return NULL;
+}
+
+bool request_is_override(struct slice name)
+{
+    return find_override(name) != NULL;
+}
+
 /* What a server may take for the method, or for the path. The request line's comes first. */
 struct readings {
     struct slice at[READINGS_MAX];
     size_t count;
 };
 
-/* False if there are too many. */
-static bool add_readings(struct readings *readings, const struct http_head *head,
-                         const char *const *names, size_t count)
+/* This and the next two are false if there are too many. */
+static bool add_reading(struct readings *readings, struct slice text)
+{
+    if (readings->count == READINGS_MAX)
+        return false;
+    readings->at[readings->count++] = text;
+    return true;
+}
+
+/* A server may pick any one from a list. */
+static bool add_methods(struct readings *methods, struct slice list)
+{
+    struct slice method;
+
+    for (bool more = true; more;) {
+        more = slice_cut(&list, ',', &method);
+        if (!add_reading(methods, slice_trim(method)))
+            return false;
+    }
+    return true;
+}
+
+static bool add_overrides(const struct http_head *head, struct readings *methods,
+                          struct readings *paths)
 {
     for (size_t i = 0; i < head->field_count; i++) {
-        for (size_t n = 0; n < count; n++) {
-            if (!is_spelt_like(head->fields[i].name, names[n]))
-                continue;
-            if (readings->count == READINGS_MAX)
-                return false;
-            readings->at[readings->count++] = head->fields[i].value;
-        }
+        const struct override *override = find_override(head->fields[i].name);
+        const struct slice value = head->fields[i].value;
+
+        if (override != NULL &&
+            !(override->is_of_method ? add_methods(methods, value) : add_reading(paths, value)))
+            return false;
     }
     return true;
 }
@@ -151,18 +185,13 @@ static bool add_readings(struct readings *readings, const struct http_head *head
 struct verdict request_judge(const struct request *request, const struct http_head *head,
                              const struct rules *rules)
 {
-    /* Many frameworks act on these in place of the request line. */
-    static const char *const other_method[] = {"x-http-method-override", "x-http-method",
-                                               "x-method-override"};
-    static const char *const other_path[] = {"x-original-url", "x-rewrite-url"};
     AUTO_BUFFER struct buffer path = {0};
     struct verdict verdict = {.reason = REASON_REQUEST};
 
     request_add_path(request, &path);
     struct readings methods = {{request->method}, 1};
     struct readings paths = {{buffer_slice(&path)}, 1};
-    if (path.failed || !add_readings(&methods, head, other_method, COUNT_OF(other_method)) ||
-        !add_readings(&paths, head, other_path, COUNT_OF(other_path)))
+    if (path.failed || !add_overrides(head, &methods, &paths))
         return verdict;
     for (size_t m = 0; m < methods.count; m++) {
         for (size_t p = 0; p < paths.count; p++) {
@@ -179,12 +208,12 @@ bool request_has_odd_body(const struct request *request)
     static const char *const bodiless[] = {"GET", "HEAD", "OPTIONS", "TRACE", "DELETE"};
 
     return request->body.state != BODY_DONE &&
-           is_one_of(request->method, bodiless, COUNT_OF(bodiless));
+           http_is_among(request->method, bodiless, COUNT_OF(bodiless));
 }
 
 bool request_is_repeatable(const struct request *request)
 {
     static const char *const safe[] = {"GET", "HEAD", "OPTIONS"};
 
-    return request->body.state == BODY_DONE && is_one_of(request->method, safe, COUNT_OF(safe));
+    return request->body.state == BODY_DONE && http_is_among(request->method, safe, COUNT_OF(safe));
 }

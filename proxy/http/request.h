@@ -40,6 +40,9 @@ void request_add_path(const struct request *request, struct buffer *out);
 struct verdict request_judge(const struct request *request, const struct http_head *head,
                              const struct rules *rules);
 
+/* Whether a field of that name is one of those. */
+bool request_is_override(struct slice name);
+
 /*
  * Whether it has a body though its method calls for none. Many servers leave such a body unread,
  * and would take it for a further request that nobody has judged.

@@ -2,7 +2,11 @@
 
 #include <inttypes.h>
 
-bool rewrite_drops(struct slice name)
+enum {
+    OPTIONS_MAX = 256 /* of Connection, each of which is compared with every field */
+};
+
+static bool is_hop_by_hop(struct slice name)
 {
     static const char *const own[] = {
         "Connection",
@@ -17,10 +21,13 @@ bool rewrite_drops(struct slice name)
         "Upgrade",
     };
 
-    for (size_t i = 0; i < COUNT_OF(own); i++)
-        if (slice_is_nocase(name, own[i]))
-            return true;
-    return false;
+    return http_is_among(name, own, COUNT_OF(own));
+}
+
+/* Some servers add a request's trailers to its head, where nobody has judged them. */
+bool rewrite_drops_trailer(struct slice name)
+{
+    return is_hop_by_hop(name) || request_is_override(name);
 }
 
 /*
@@ -39,12 +46,12 @@ static void add_end_to_end(const struct http_head *head, bool to_upstream, struc
     struct slice option;
 
     for (size_t count = 0;
-         count < HTTP_FIELDS_MAX && http_next_item(head, "Connection", &cursor, &option); count++)
+         count < OPTIONS_MAX && http_next_item(head, "Connection", &cursor, &option); count++)
         for (size_t i = 0; i < head->field_count; i++)
             is_listed[i] |= http_same_name(option, head->fields[i].name);
     for (size_t i = 0; i < head->field_count; i++) {
         const struct http_field *field = &head->fields[i];
-        if (!is_listed[i] && !rewrite_drops(field->name) &&
+        if (!is_listed[i] && !is_hop_by_hop(field->name) &&
             !(to_upstream && is_kept_from_upstream(field->name)))
             http_add_field(out, field->name, field->value);
     }

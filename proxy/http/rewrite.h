@@ -21,5 +21,5 @@ struct rewrite_framing {
 void rewrite_response(const struct http_head *head, struct rewrite_framing framing,
                       struct buffer *out);
 
-/* Whether a field of that name ends at this proxy, in a head or among trailers. */
-bool rewrite_drops(struct slice name);
+/* Whether a trailer of that name ends at this proxy. */
+bool rewrite_drops_trailer(struct slice name);

@@ -54,7 +54,7 @@ static void add_trailer(struct flow *flow, struct slice text)
 
     close_data(flow);
     if (!flow->chunked || http_parse_field(&field, text, false) != NULL ||
-        rewrite_drops(field.name))
+        rewrite_drops_trailer(field.name))
         return;
     http_add_field(&line, field.name, field.value);
     flow->out.failed |= line.failed;

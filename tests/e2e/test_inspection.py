@@ -99,6 +99,19 @@ def test_headers_that_override_the_request_line_are_judged_together(postern, hos
     assert result.stdout.split() == [str(status) for *_, status in cases]
 
 
+def test_an_override_among_the_trailers_is_dropped(postern, host):
+    def echo_trailers(link):
+        read_head(link)
+        trailers = read_head(link).encode()
+        link.sendall(b"HTTP/1.1 200 OK\r\n\r\n" + trailers)
+
+    link, _ = start(postern, RULES).ask(
+        f"POST http://api.test:{host.serve(echo_trailers)}/repos/a/issues HTTP/1.1\r\n"
+        "Transfer-Encoding: chunked\r\n\r\n"
+        "0\r\nX-HTTP-Method-Override: DELETE\r\nSum: 1\r\nx_original_url: /user\r\n\r\n")
+    assert read_head(link) == "0\r\nSum: 1\r\n\r\n"
+
+
 def test_a_body_that_the_host_leaves_unread_is_not_its_next_request(postern, host):
     seen, done = [], threading.Event()
 

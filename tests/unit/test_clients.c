@@ -1,7 +1,11 @@
 #include "proxy/clients/clients.h"
 #include "tests/unit/unit.h"
 
-static struct caller callers[CLIENTS_DEFAULT_CAP + 1];
+enum {
+    DEFAULT_CAP = 4096
+};
+
+static struct caller callers[DEFAULT_CAP + 1];
 
 static void load(struct clients *clients, const char *client_ca, uint32_t cap)
 {
@@ -33,12 +37,12 @@ TEST(a_named_client_is_capped_by_default)
     struct clients *clients = clients_new();
 
     load(clients, "roots.pem", 0);
-    for (size_t i = 0; i < CLIENTS_DEFAULT_CAP; i++)
+    for (size_t i = 0; i < DEFAULT_CAP; i++)
         assert_int_equal(admit(clients, i, (uint8_t)i, "ci"), ADMISSION_GRANTED);
     assert_int_equal(admit(clients, 0, 0, "ci"), ADMISSION_GRANTED); /* its second request */
     load(clients, "roots.pem", 0);
-    assert_int_equal(admit(clients, CLIENTS_DEFAULT_CAP, 1, "ci"), ADMISSION_FULL);
-    assert_int_equal(admit(clients, CLIENTS_DEFAULT_CAP, 1, "docs"), ADMISSION_GRANTED);
+    assert_int_equal(admit(clients, DEFAULT_CAP, 1, "ci"), ADMISSION_FULL);
+    assert_int_equal(admit(clients, DEFAULT_CAP, 1, "docs"), ADMISSION_GRANTED);
     finish(clients);
 }
 

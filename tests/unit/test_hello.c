@@ -79,7 +79,7 @@ TEST(refuses_names_that_a_server_could_read_otherwise)
 TEST(bounds_the_message_and_the_wire)
 {
     const size_t fills_64k = 65536 - 47 - (sizeof(NAME_A) - 1);
-    const size_t fills_wire = HELLO_MAX / 10 * 5 - 51 - (sizeof(NAME_A) - 1);
+    const size_t fills_wire = 81920 / 10 * 5 - 51 - (sizeof(NAME_A) - 1);
 
     assert_int_equal(judge(BYTES(NAME_A), fills_64k, 16384), HELLO_NAMED);
     assert_int_equal(judge(BYTES(NAME_A), fills_64k + 1, 16384), HELLO_MALFORMED);

@@ -1,7 +1,10 @@
+#include <string.h>
+
 #include "tests/unit/unit.h"
 
 #include "proxy/http/reply.h"
 #include "proxy/http/rewrite.h"
+#include "tests/unit/policy_fixture.h"
 
 static void pad(struct buffer *text, size_t length)
 {
@@ -26,7 +29,7 @@ TEST(a_head_is_incomplete_until_its_last_byte)
 
 TEST(a_head_may_have_256_fields_and_no_more)
 {
-    for (size_t count = HTTP_FIELDS_MAX; count <= HTTP_FIELDS_MAX + 1; count++) {
+    for (size_t count = 256; count <= 257; count++) {
         AUTO_BUFFER struct buffer text = {0};
         HTTP_HEAD(head);
 
@@ -35,7 +38,7 @@ TEST(a_head_may_have_256_fields_and_no_more)
             buffer_add_text(&text, "A: b\r\n");
         buffer_add_text(&text, "\r\n");
         assert_int_equal(http_parse_response(&head, buffer_slice(&text)),
-                         count == HTTP_FIELDS_MAX ? HTTP_COMPLETE : HTTP_TOO_LARGE);
+                         count == 256 ? HTTP_COMPLETE : HTTP_TOO_LARGE);
     }
 }
 
@@ -101,12 +104,12 @@ TEST(chunk_lines_and_trailers_stop_at_their_limits)
         AUTO_BUFFER struct buffer data = {0};
 
         buffer_add_text(&line, "0;");
-        pad(&line, BODY_CHUNK_LINE_MAX - 2 + over);
+        pad(&line, 4096 - 2 + over);
         buffer_add_text(&line, "\r\n\r\n");
         assert_int_equal(dechunk(buffer_slice(&line), 100, &data), over ? BODY_BROKEN : BODY_END);
 
         buffer_add_text(&trailers, "0\r\nA: ");
-        pad(&trailers, 3 + BODY_TRAILERS_MAX - 4 + over);
+        pad(&trailers, 3 + 8192 - 4 + over);
         buffer_add_text(&trailers, "\r\n\r\n");
         assert_int_equal(dechunk(buffer_slice(&trailers), 100, &data),
                          over ? BODY_BROKEN : BODY_END);
@@ -170,6 +173,60 @@ TEST(a_reply_is_sound_http_with_its_text_quoted)
     assert_true(slice_is(status, "postern; error=why; details=\"say \\\"a\\\\b\\\"\""));
 }
 
+TEST(connection_may_name_256_fields_to_drop)
+{
+    for (size_t count = 256; count <= 257; count++) {
+        AUTO_BUFFER struct buffer text = {0};
+        AUTO_BUFFER struct buffer out = {0};
+        struct request request;
+        HTTP_HEAD(head);
+
+        buffer_add_text(&text, "GET http://a.test/ HTTP/1.1\nHop: 1\nConnection: ");
+        for (size_t i = 1; i < count; i++)
+            buffer_add_text(&text, "x,");
+        buffer_add_text(&text, "hop\n\n");
+        assert_int_equal(http_parse_request(&head, buffer_slice(&text)), HTTP_COMPLETE);
+        assert_int_equal(request_read(&request, &head, NULL), REQUEST_SOUND);
+        rewrite_request(&request, &head, false, &out);
+        assert_int_equal(strstr(out.at, "Hop") == NULL, count == 256);
+    }
+}
+
+/* Whether a POST passes with `count` of that field, where only DELETE is denied. */
+static bool passes_with(const char *field, size_t count)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    struct request request;
+    struct fault fault;
+    AUTO_POLICY struct policy *policy =
+        fixture_load((struct layer_texts){.user = "[inspect a.test]\ndeny = DELETE /**"}, &fault);
+    HTTP_HEAD(head);
+
+    buffer_add_text(&text, "POST http://a.test/a HTTP/1.1\n");
+    for (size_t i = 0; i < count; i++)
+        buffer_printf(&text, "%s\n", field);
+    buffer_add_text(&text, "\n");
+    assert_int_equal(http_parse_request(&head, buffer_slice(&text)), HTTP_COMPLETE);
+    assert_int_equal(request_read(&request, &head, NULL), REQUEST_SOUND);
+    return request_judge(&request, &head, policy->network.rules).outcome == OUTCOME_ALLOW;
+}
+
+TEST(a_request_may_override_its_method_and_its_path_three_times)
+{
+    assert_true(passes_with("X-HTTP-Method: PUT", 3));
+    assert_false(passes_with("X-HTTP-Method: PUT", 4));
+    assert_true(passes_with("X-Rewrite-URL: /b", 3));
+    assert_false(passes_with("X-Rewrite-URL: /b", 4));
+}
+
+TEST(each_method_in_an_overriding_list_is_judged)
+{
+    assert_true(passes_with("X-HTTP-Method-Override: PUT, PUT", 1));
+    assert_false(passes_with("X-HTTP-Method-Override: DELETE, PUT", 1));
+    assert_false(passes_with("X-HTTP-Method-Override: PUT , delete", 1));
+    assert_true(passes_with("X-Original-URL: /a,b", 1));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -181,6 +238,9 @@ int main(void)
         cmocka_unit_test(framing_survives_being_listed_in_connection),
         cmocka_unit_test(a_request_in_a_tunnel_names_that_tunnels_host),
         cmocka_unit_test(a_reply_is_sound_http_with_its_text_quoted),
+        cmocka_unit_test(connection_may_name_256_fields_to_drop),
+        cmocka_unit_test(a_request_may_override_its_method_and_its_path_three_times),
+        cmocka_unit_test(each_method_in_an_overriding_list_is_judged),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
