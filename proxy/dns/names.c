@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "policy/text/list.h"
+#include "proxy/net/wire.h"
 #include "proxy/proxy.h"
-#include "proxy/tls/wire.h"
 
 #define FIRST_ADDRESS (PROXY_SYNTHETIC_NETWORK + PROXY_SYNTHETIC_RESERVED)
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "proxy/tls/wire.h"
+#include "proxy/net/wire.h"
 
 enum {
     FLAG_IS_REPLY = 0x8000,

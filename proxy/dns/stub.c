@@ -11,7 +11,7 @@
 #include "proxy/dns/answer.h"
 #include "proxy/dns/query.h"
 #include "proxy/gate/report.h"
-#include "proxy/tls/wire.h"
+#include "proxy/net/wire.h"
 
 enum {
     SOCKETS_MAX = 8,

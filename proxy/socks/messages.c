@@ -2,27 +2,14 @@
 
 #include <string.h>
 
+#include "proxy/net/wire.h"
+
 enum {
     COMMAND_CONNECT = 1,
     TYPE_IPV4 = 1,
     TYPE_NAME = 3,
     TYPE_IPV6 = 4,
 };
-
-static bool take(struct slice *rest, size_t count, struct slice *taken)
-{
-    if (rest->length < count)
-        return false;
-    *taken = (struct slice){rest->at, count};
-    *rest = slice_skip(*rest, count);
-    return true;
-}
-
-/* A byte of length, and then that many. */
-static bool take_counted(struct slice *rest, struct slice *taken)
-{
-    return take(rest, 1, taken) && take(rest, (uint8_t)taken->at[0], taken);
-}
 
 static enum socks_parse malformed(struct socks_message *message, enum socks_code code,
                                   const char *problem)
@@ -39,7 +26,7 @@ enum socks_parse socks_parse_greeting(struct socks_message *message, struct slic
 
     if (bytes.length > 0 && bytes.at[0] != SOCKS_VERSION)
         return malformed(message, SOCKS_FAILED, "only version 5 of SOCKS is served");
-    if (!take_counted(&rest, &methods))
+    if (!wire_vector(&rest, 1, &methods))
         return SOCKS_INCOMPLETE;
     if (methods.length == 0)
         return malformed(message, SOCKS_FAILED, "the SOCKS greeting offers no method");
@@ -55,7 +42,7 @@ enum socks_parse socks_parse_password(struct socks_message *message, struct slic
 
     if (bytes.length > 0 && bytes.at[0] != SOCKS_PASSWORD_VERSION)
         return malformed(message, SOCKS_FAILED, "the SOCKS password has the wrong version");
-    if (!take_counted(&rest, &message->user) || !take_counted(&rest, &message->password))
+    if (!wire_vector(&rest, 1, &message->user) || !wire_vector(&rest, 1, &message->password))
         return SOCKS_INCOMPLETE;
     message->length = bytes.length - rest.length;
     return SOCKS_COMPLETE;
@@ -80,9 +67,9 @@ enum socks_parse socks_parse_request(struct socks_message *message, struct slice
     struct slice rest = bytes;
     struct slice fixed;
     struct slice host;
-    struct slice port;
+    size_t port = 0;
 
-    if (!take(&rest, 4, &fixed))
+    if (!wire_bytes(&rest, 4, &fixed))
         return SOCKS_INCOMPLETE;
 
     const char type = fixed.at[3];
@@ -92,13 +79,11 @@ enum socks_parse socks_parse_request(struct socks_message *message, struct slice
         return malformed(message, SOCKS_BAD_COMMAND, "CONNECT is the only SOCKS command served");
     if (type != TYPE_IPV4 && type != TYPE_NAME && type != TYPE_IPV6)
         return malformed(message, SOCKS_BAD_ADDRESS_TYPE, "the SOCKS address type is unknown");
-    if (!(type == TYPE_NAME ? take_counted(&rest, &host)
-                            : take(&rest, type == TYPE_IPV4 ? 4 : 16, &host)) ||
-        !take(&rest, 2, &port))
+    if (!(type == TYPE_NAME ? wire_vector(&rest, 1, &host)
+                            : wire_bytes(&rest, type == TYPE_IPV4 ? 4 : 16, &host)) ||
+        !wire_number(&rest, 2, &port))
         return SOCKS_INCOMPLETE;
-
-    const uint16_t number = (uint16_t)((uint8_t)port.at[0] << 8 | (uint8_t)port.at[1]);
-    if (number == 0 || !read_target(&message->target, type, host, number))
+    if (port == 0 || !read_target(&message->target, type, host, (uint16_t)port))
         return malformed(message, SOCKS_FAILED, "the SOCKS host or port is not valid");
     message->length = bytes.length - rest.length;
     return SOCKS_COMPLETE;

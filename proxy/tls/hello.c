@@ -2,7 +2,7 @@
 #include "proxy/tls/hello.h"
 
 #include "policy/text/buffer.h"
-#include "proxy/tls/wire.h"
+#include "proxy/net/wire.h"
 
 enum {
     RECORD_FIRST_TYPE = 0x14,

@@ -11,8 +11,8 @@
 #include <string.h>
 #include <time.h>
 
+#include "proxy/net/wire.h"
 #include "proxy/tls/library.h"
-#include "proxy/tls/wire.h"
 
 #define BYTES(literal) ((struct slice){literal, sizeof(literal) - 1})
 

@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "proxy/net/wire.h"
 #include "proxy/tls/library.h"
-#include "proxy/tls/wire.h"
 
 static struct slice slice_of_der(const mbedtls_x509_buf *der)
 {
