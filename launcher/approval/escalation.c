@@ -15,7 +15,7 @@
 #include "policy/time/loop.h"
 
 enum {
-    OPEN_MAX_AT_ONCE = 4,
+    AT_ONCE_MAX = 4,
     /* Each request is logged and may put up a prompt, so there is a limit on all of them. */
     REQUESTS_MAX = 30,
     REQUESTS_PERIOD_MS = 60000,
@@ -35,7 +35,7 @@ struct escalation {
 
 struct escalations {
     struct supervisor *supervisor;
-    struct escalation open[OPEN_MAX_AT_ONCE];
+    struct escalation open[AT_ONCE_MAX];
     int64_t period_end;
     unsigned requests; /* in this period */
 };
@@ -254,7 +254,7 @@ void escalations_request(struct escalations *escalations, int connection, struct
     static const char too_often[] = "too many requests; try again in a minute";
 
     if (clock_now_ms() >= escalations->period_end) {
-        escalations->period_end = clock_now_ms() + REQUESTS_PERIOD_MS;
+        escalations->period_end = clock_now_ms() + clock_limit("APPROVAL", REQUESTS_PERIOD_MS);
         escalations->requests = 0;
     }
     if (++escalations->requests > REQUESTS_MAX) {
@@ -263,7 +263,7 @@ void escalations_request(struct escalations *escalations, int connection, struct
         finish(&arrived, STATUS_BLOCKED, too_often);
         return;
     }
-    for (size_t i = 0; i < OPEN_MAX_AT_ONCE; i++) {
+    for (size_t i = 0; i < AT_ONCE_MAX; i++) {
         if (escalations->open[i].supervisor == NULL) {
             escalations->open[i] = arrived;
             consider(&escalations->open[i], request);
@@ -277,7 +277,7 @@ void escalations_free(struct escalations *escalations)
 {
     if (escalations == NULL)
         return;
-    for (size_t i = 0; i < OPEN_MAX_AT_ONCE; i++)
+    for (size_t i = 0; i < AT_ONCE_MAX; i++)
         if (escalations->open[i].supervisor != NULL)
             abandon(&escalations->open[i], "the run ended");
     free(escalations);

@@ -113,11 +113,14 @@ struct child *child_start(struct event_base *base, const struct child_request *r
     struct child *child = calloc(1, sizeof(*child));
     pid_t pid = 0;
 
-    if (child != NULL)
-        child->changed = loop_watch(base, SIGCHLD, EV_SIGNAL, on_changed, child);
+    if (child == NULL) {
+        (void)fault_memory(fault);
+        return NULL;
+    }
+    child->changed = loop_watch(base, SIGCHLD, EV_SIGNAL, on_changed, child);
 
-    const int error = child != NULL && child->changed != NULL ? spawn(request, &pid) : ENOMEM;
-    if (error != 0 || child == NULL) {
+    const int error = child->changed != NULL ? spawn(request, &pid) : ENOMEM;
+    if (error != 0) {
         fault_format(fault, error, "cannot run %s", request->program);
         child_free(child);
         return NULL;
@@ -129,22 +132,28 @@ struct child *child_start(struct event_base *base, const struct child_request *r
     return child;
 }
 
-static void stop(struct child *child, int signal)
+/* `whom` is the child or its group, which may outlive it. True if none of that is left in time. */
+static bool stop(struct child *child, pid_t whom, int signal)
 {
     int status;
 
-    if (child->pid <= 0 || kill(child->leads_group ? -child->pid : child->pid, signal) != 0)
-        return;
-    for (int waited = 0; waited < GRACE_MS && !reap(child, &status); waited += REAP_STEP_MS)
+    (void)kill(whom, signal);
+    for (int waited = 0; waited < GRACE_MS; waited += REAP_STEP_MS) {
+        if ((child->pid == 0 || reap(child, &status)) && kill(whom, 0) != 0)
+            return true;
         (void)poll(NULL, 0, REAP_STEP_MS);
+    }
+    return false;
 }
 
 void child_free(struct child *child)
 {
     if (child == NULL)
         return;
-    stop(child, SIGTERM);
-    stop(child, SIGKILL);
+
+    const pid_t whom = child->leads_group ? -child->pid : child->pid;
+    if (child->pid > 0 && !stop(child, whom, SIGTERM))
+        (void)stop(child, whom, SIGKILL);
     loop_drop(&child->changed);
     free(child);
 }

@@ -5,9 +5,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* More than a pseudo-terminal can hold. */
+#include "policy/time/loop.h"
+
+/* As much as a pipe holds once a program has enlarged it, and more than a pseudo-terminal. */
 enum {
-    FLUSH_READS_MAX = 64
+    FLUSH_READS_MAX = 1024 * 1024 / PIPE_BUF
 };
 
 struct pump {
@@ -134,9 +136,7 @@ void pump_free(struct pump *pump)
 {
     if (pump == NULL)
         return;
-    if (pump->readable != NULL)
-        event_free(pump->readable);
-    if (pump->writable != NULL)
-        event_free(pump->writable);
+    loop_drop(&pump->readable);
+    loop_drop(&pump->writable);
     free(pump);
 }

@@ -298,3 +298,41 @@ def test_a_pregrant_can_be_taken_away_after_the_proxy_has_died(postern):
     process.wait_output("the command has no network")
     pregrant(postern, "false")
     process.wait_output(WAITING)
+
+
+def test_the_count_of_requests_starts_afresh_after_a_minute(postern):
+    out = postern.python("""
+import os, socket, time
+def is_turned_away():
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as channel:
+        channel.connect(os.environ["POSTERN_SOCKET"])
+        channel.send(b"Emalformed")
+        return b"too many requests" in channel.recv(99)
+start = time.monotonic()
+while not is_turned_away():
+    pass
+while is_turned_away():
+    time.sleep(0.02)
+print(time.monotonic() - start)
+""", env={"POSTERN_TEST_APPROVAL_SPEEDUP": 100, "POSTERN_TEST_SERVER_SPEEDUP": 100}).ok()
+    assert 60 <= float(out) * 100 < 1000
+
+
+def test_output_that_is_still_in_a_large_pipe_is_not_lost(postern, workspace, log):
+    code = ("import fcntl, os; fcntl.fcntl(1, fcntl.F_SETPIPE_SZ, 2 ** 20); "
+            "os.write(1, bytes(2 ** 20))")
+    pregrant(postern, "python3 -Ic *")
+    process = postern.start("run", "--", "postern", "escalate", "python3", "-Ic", code,
+                            stdout=subprocess.PIPE)
+    log.wait(outcome="ended")
+    assert len(process.stdout.read()) == 2 ** 20
+
+
+def test_what_the_command_outside_has_started_ends_with_it(postern, home):
+    sleep = f"sleep 60.{uuid.uuid4().int % 10**12}"
+    write(home / "bin/job", f"#!/bin/sh\n(trap '' TERM; exec {sleep}) & wait", 0o755)
+    pregrant(postern, home / "bin/job")
+    process = postern.start("run", "--", "postern", "escalate", home / "bin/job")
+    wait_for(lambda: running(sleep))
+    process.stop()
+    wait_for(lambda: not running(sleep), "the child that ignores SIGTERM to end", timeout=5)
