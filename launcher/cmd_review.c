@@ -17,7 +17,8 @@ enum {
     KEY_SKIP = 's',
     KEY_QUIT = 'q',
     KEY_DENY = 'd',
-    KEY_HERE = 'h'
+    KEY_HERE = 'h',
+    ANSWER_SIZE = 128,
 };
 
 struct review {
@@ -26,11 +27,20 @@ struct review {
     bool has_quit;
 };
 
-/* Returns one of `letters`, or KEY_SKIP or KEY_QUIT. Enter alone skips, and the input's end quits.
- */
+/* Takes a whole line, so that the end of a long one is not read as the next answer. */
+static bool read_line(char line[ANSWER_SIZE])
+{
+    if (fgets(line, ANSWER_SIZE, stdin) == NULL)
+        return false;
+    for (int next = strchr(line, '\n') != NULL ? '\n' : 0; next != '\n' && next != EOF;)
+        next = getchar();
+    return true;
+}
+
+/* Returns one of `letters`, KEY_SKIP or KEY_QUIT. Enter alone skips, and the input's end quits. */
 static char ask(struct review *review, const char *menu, const char *letters)
 {
-    char line[128];
+    char line[ANSWER_SIZE];
 
     review->asked++;
     /* What was typed before this question was shown is no answer to it. */
@@ -38,7 +48,7 @@ static char ask(struct review *review, const char *menu, const char *letters)
         (void)tcflush(STDIN_FILENO, TCIFLUSH);
     for (;;) {
         printf("\n%s[s] skip  [q] quit: ", menu);
-        if (fflush(stdout) != 0 || fgets(line, sizeof(line), stdin) == NULL)
+        if (fflush(stdout) != 0 || !read_line(line))
             (void)slice_copy(slice_of("q"), line, sizeof(line));
         if (!isatty(STDIN_FILENO) || feof(stdin))
             printf("\n");
@@ -82,7 +92,8 @@ static void answer_question(struct review *review, int folder, const char *run,
     if (!question_choose(question, ask(review, buffer_text(&menu), letters), &choice))
         return;
     if (!counter_answer(folder, run, question->id, choice))
-        printf("Too late: that request is no longer waiting, and your answer was not used.\n");
+        printf("Your answer was not used: that request is no longer waiting, or its run is "
+               "stopped.\n");
     else
         printf("Answered: %s%s.\n", choice == CHOICE_NO ? "" : "yes, ", choice_label(choice));
 }

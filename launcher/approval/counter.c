@@ -13,11 +13,11 @@
 #include "logs/message.h"
 #include "logs/record.h"
 #include "policy/config/storage.h"
+#include "policy/time/clock.h"
 
 enum {
     BACKLOG = 16,
-    REPLY_SECONDS = 3,
-    RUNS_MAX = 4096,
+    REPLY_MS = 3000,
     STALE_SECONDS = 2
 };
 
@@ -73,7 +73,7 @@ bool counter_runs(int folder, struct list *runs, struct fault *fault)
     if (entries == NULL)
         return fault_errno(fault, "cannot list the waiting runs");
     (void)storage_take(&fd);
-    for (const struct dirent *entry; runs->count < RUNS_MAX && (entry = readdir(entries)) != NULL;)
+    for (const struct dirent *entry; (entry = readdir(entries)) != NULL;)
         if (strlen(entry->d_name) == RUN_ID_SIZE - 1)
             list_add(runs, slice_of(entry->d_name));
     (void)closedir(entries);
@@ -94,7 +94,8 @@ static bool exchange(int folder, const char *run, const struct counter_request *
                      void *reply, size_t size)
 {
     const struct sockaddr_un address = address_of(folder, run);
-    const struct timeval patience = {.tv_sec = REPLY_SECONDS};
+    const int64_t ms = clock_limit("APPROVAL", REPLY_MS);
+    const struct timeval patience = {(time_t)(ms / 1000), (suseconds_t)(ms % 1000 * 1000)};
     AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
 
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) != 0 ||

@@ -80,7 +80,7 @@ static void remember_refusal(struct hosts *hosts, const struct target *target)
     struct refusal *refusal = &hosts->refusals[hosts->next_refusal++ % REFUSALS_MAX];
 
     (void)target_format(target, refusal->target);
-    refusal->until = clock_now_ms() + REFUSAL_MS;
+    refusal->until = clock_now_ms() + clock_limit("APPROVAL", REFUSAL_MS);
 }
 
 static bool was_just_refused(const struct hosts *hosts, const struct target *target)
@@ -205,7 +205,7 @@ static bool start_hook(struct waiting *waiting, struct fault *fault)
     /* Half of the time is kept for the person. */
     waiting->hook_timeout = evtimer_new(supervisor->base, on_hook_timeout, waiting);
     if (words.failed ||
-        !loop_timer(waiting->hook_timeout, (int64_t)policy->approval.timeout_ms / 2))
+        !loop_timer(waiting->hook_timeout, (int64_t)supervisor->policy->approval.timeout_ms / 2))
         return fault_memory(fault);
 
     const struct child_request request = {

@@ -1,5 +1,4 @@
-/* Finds the answer to "may this unlisted host be reached?": from the hook, or else from a person.
- */
+/* Asks the hook, or else a person, whether an unlisted host may be reached. */
 #pragma once
 
 #include "launcher/supervisor/supervisor.h"

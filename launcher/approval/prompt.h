@@ -16,8 +16,7 @@ struct prompt_events {
 
 struct prompt;
 
-/* NULL if the question cannot be shown whole and undisguised just now. It must outlive the prompt.
- */
+/* The question must outlive the prompt. NULL if it cannot be shown whole and undisguised now. */
 struct prompt *prompt_open(struct event_base *base, struct terminal *terminal,
                            const struct question *question, struct prompt_events events);
 

@@ -52,15 +52,22 @@ static void close_prompt(struct queue *queue)
     queue->prompted_id = 0;
 }
 
-/* The caller frees the entry. */
-static struct entry *unlink_entry(struct queue *queue, uint32_t id)
+/* What points to the entry with this id, or else the list's end. */
+static struct entry **find_link(struct queue *queue, uint32_t id)
 {
     struct entry **link = &queue->first;
 
     while (*link != NULL && (*link)->question.id != id)
         link = &(*link)->next;
+    return link;
+}
 
+/* The caller frees the entry. */
+static struct entry *unlink_entry(struct queue *queue, uint32_t id)
+{
+    struct entry **link = find_link(queue, id);
     struct entry *entry = *link;
+
     if (entry == NULL)
         return NULL;
     *link = entry->next;
@@ -70,31 +77,30 @@ static struct entry *unlink_entry(struct queue *queue, uint32_t id)
     return entry;
 }
 
-static bool answer(struct queue *queue, uint32_t id, enum choice choice)
+static void answer(struct queue *queue, uint32_t id, enum choice choice)
 {
     struct entry *entry = unlink_entry(queue, id);
 
     if (entry == NULL)
-        return false;
+        return;
     entry->answered(entry->context, entry->question.offered[choice] ? choice : CHOICE_NO);
     free(entry);
-    return true;
 }
 
 static void on_choice(void *context, enum choice choice)
 {
     struct queue *queue = context;
 
-    (void)answer(queue, queue->prompted_id, choice);
+    answer(queue, queue->prompted_id, choice);
 }
 
 static void on_interrupt(void *context)
 {
     struct queue *queue = context;
 
-    queue->quiet_until = clock_now_ms() + RESPITE_MS;
+    queue->quiet_until = clock_now_ms() + clock_limit("APPROVAL", RESPITE_MS);
     while (queue->first != NULL)
-        (void)answer(queue, queue->first->question.id, CHOICE_NO);
+        answer(queue, queue->first->question.id, CHOICE_NO);
 }
 
 static void announce(struct queue *queue, struct entry *entry)
@@ -147,9 +153,11 @@ static void on_review(void *context, int connection, struct slice bytes)
         return;
     memcpy(&request, bytes.at, sizeof(request));
     if (request.is_answer) {
-        const char done =
-            (char)(request.choice < CHOICE_COUNT && answer(queue, request.id, request.choice));
-        (void)message_send(fd, (struct slice){&done, 1}, NULL, 0);
+        const char is_waiting =
+            (char)(request.choice < CHOICE_COUNT && *find_link(queue, request.id) != NULL);
+        /* A reviewer that has stopped waiting has told its user that the answer was not used. */
+        if (message_send(fd, (struct slice){&is_waiting, 1}, NULL, 0) && is_waiting)
+            answer(queue, request.id, request.choice);
         return;
     }
 
@@ -193,7 +201,6 @@ uint32_t queue_ask(struct queue *queue, const struct question *question, queue_a
                    void *context)
 {
     struct entry *entry = queue->last_id < UINT32_MAX ? calloc(1, sizeof(*entry)) : NULL;
-    struct entry **link = &queue->first;
     struct fault fault;
 
     if (entry == NULL)
@@ -204,9 +211,7 @@ uint32_t queue_ask(struct queue *queue, const struct question *question, queue_a
     entry->context = context;
     entry->question = *question;
     entry->question.id = ++queue->last_id;
-    while (*link != NULL)
-        link = &(*link)->next;
-    *link = entry;
+    *find_link(queue, entry->question.id) = entry;
     schedule(queue, 0);
     return entry->question.id;
 }
