@@ -58,13 +58,13 @@ int main(int argc, char **argv)
         return STATUS_USAGE;
     }
     if (strcmp(argv[1], "--version") == 0)
-        return puts(PACKAGE_STRING) < 0 ? STATUS_FAILED : STATUS_OK;
+        return puts(PACKAGE_STRING) < 0 || fflush(stdout) != 0 ? STATUS_FAILED : STATUS_OK;
 
     const bool wants_help =
         strcmp(argv[1], help) == 0 || strcmp(argv[1], "-h") == 0 || strcmp(argv[1], "help") == 0;
     if (wants_help && argc == 2) {
         print_overview(stdout);
-        return STATUS_OK;
+        return fflush(stdout) != 0 ? STATUS_FAILED : STATUS_OK;
     }
 
     const struct command *command = find_command(argv[wants_help ? 2 : 1]);

@@ -61,7 +61,7 @@ static void on_time_limit(evutil_socket_t fd, short what, void *context)
 
     (void)fd;
     (void)what;
-    if (job->ran_out_of_time || !loop_timer(job->time_limit, GRACE_MS))
+    if (job->ran_out_of_time || !loop_timer(job->time_limit, clock_limit("JOB", GRACE_MS)))
         sandbox_kill(job->sandbox);
     else
         sandbox_signal(job->sandbox, SIGTERM, true);

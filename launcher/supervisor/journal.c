@@ -38,12 +38,15 @@ struct journal *journal_open(const struct supervisor *supervisor, struct fault *
 {
     struct journal *journal = calloc(1, sizeof(*journal));
 
-    (void)fault_memory(fault);
-    if (journal == NULL)
+    if (journal == NULL) {
+        (void)fault_memory(fault);
         return NULL;
+    }
     journal->supervisor = supervisor;
     journal->summary = summary_new();
-    if (journal->summary != NULL)
+    if (journal->summary == NULL)
+        (void)fault_memory(fault);
+    else
         journal->writer = writer_open(supervisor->launched, fault);
     if (journal->writer != NULL)
         return journal;

@@ -5,6 +5,7 @@
 
 #include "launcher/supervisor/listener.h"
 #include "policy/config/storage.h"
+#include "policy/time/clock.h"
 #include "policy/time/loop.h"
 
 enum {
@@ -67,8 +68,9 @@ static void on_ready(evutil_socket_t fd, short what, void *context)
     int error = 0;
     socklen_t length = sizeof(error);
 
-    if (!(what & EV_WRITE) || getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &length) != 0 ||
-        error != 0)
+    if (!(what & EV_WRITE))
+        give_up(dial, "the server inside did not accept a connection in time");
+    else if (getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &length) != 0 || error != 0)
         dial_next(dial);
     else if (proxy_join(dial->door->publish->supervisor->proxy, storage_take(&dial->outside),
                         storage_take(&dial->inside), &fault))
@@ -95,7 +97,7 @@ static bool dial_inside(struct dial *dial, const char *loopback)
          errno != EINPROGRESS))
         return false;
     dial->ready = event_new(publish->supervisor->base, dial->inside, EV_WRITE, on_ready, dial);
-    return loop_timer(dial->ready, DIAL_MS);
+    return loop_timer(dial->ready, clock_limit("PUBLISH", DIAL_MS));
 }
 
 static void dial_next(struct dial *dial)

@@ -10,13 +10,16 @@
 #include "launcher/supervisor/child.h"
 #include "policy/config/storage.h"
 #include "policy/files/outside.h"
+#include "policy/time/clock.h"
 #include "policy/time/loop.h"
 
 enum {
     /* Long enough to unlock a password manager. */
     COMMAND_SECONDS = 120,
+    /* Of a file or of output, with its line breaks. The proxy holds the value to its limit. */
+    SOURCE_MAX = 16384,
     /* Reading never has to move the value, which would leave a copy behind. */
-    VALUE_ROOM = 2 * SECRET_VALUE_MAX,
+    VALUE_ROOM = 2 * SOURCE_MAX,
 };
 
 struct command_wait {
@@ -44,7 +47,7 @@ static bool run_to_end(struct event_base *base, struct child_request request, st
 
     request.on_exit = on_exit_status;
     request.context = &wait;
-    if (!loop_timer(timeout, COMMAND_SECONDS * UINT64_C(1000))) {
+    if (!loop_timer(timeout, clock_limit("SECRET", COMMAND_SECONDS * INT64_C(1000)))) {
         loop_drop(&timeout);
         return fault_memory(fault);
     }
@@ -87,7 +90,7 @@ static bool from_command(struct event_base *base, const struct policy *policy,
     };
     if (!run_to_end(base, request, fault))
         return false;
-    return storage_read_fd(reader, SECRET_VALUE_MAX, value) || errno == EAGAIN ||
+    return storage_read_fd(reader, SOURCE_MAX, value) || errno == EAGAIN ||
            fault_errno(fault, "cannot read the output of %s", request.program);
 }
 
@@ -98,8 +101,6 @@ static bool from_environment(const struct secret *secret, struct buffer *value, 
     if (text == NULL)
         return fault_set(fault, "the variable is not set; export it, or name another source with "
                                 "\"from\" in its section");
-    if (strlen(text) > SECRET_VALUE_MAX)
-        return fault_set(fault, "it is longer than %d bytes", SECRET_VALUE_MAX);
     buffer_add_text(value, text);
     return true;
 }
@@ -116,7 +117,7 @@ static bool fetch(struct event_base *base, const struct policy *policy, const st
         is_read = from_environment(secret, value, fault);
         break;
     case SECRET_FROM_FILE:
-        is_read = storage_read(secret->words.at[0], SECRET_VALUE_MAX, value, fault);
+        is_read = storage_read(secret->words.at[0], SOURCE_MAX, value, fault);
         break;
     case SECRET_FROM_COMMAND:
         is_read = from_command(base, policy, secret, value, fault);

@@ -5,10 +5,6 @@
 
 #include "policy/config/policy.h"
 
-enum {
-    SECRET_VALUE_MAX = 16384
-};
-
 struct secrets {
     struct buffer *values; /* one for each of the policy's secrets */
     size_t count;

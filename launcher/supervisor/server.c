@@ -5,7 +5,15 @@
 
 #include "logs/message.h"
 #include "policy/config/storage.h"
+#include "policy/time/clock.h"
 #include "policy/time/loop.h"
+
+enum {
+    SERVER_WAITING_MAX = 8, /* connections that have sent nothing yet */
+    SERVER_WAIT_MS = 2000,
+    SERVER_BURST = 50, /* connections accepted in one period; the rest wait for the next */
+    SERVER_PERIOD_MS = 1000,
+};
 
 struct caller {
     struct server *server;
@@ -72,14 +80,15 @@ static void on_arrival(evutil_socket_t listener, short what, void *context)
 
     (void)what;
     /* A failed accept counts too, so that running out of descriptors does not spin the loop. */
-    if (server->accepted++ == 0 && !loop_timer(server->period, SERVER_PERIOD_MS))
+    if (server->accepted++ == 0 &&
+        !loop_timer(server->period, clock_limit("SERVER", SERVER_PERIOD_MS)))
         server->accepted = 0;
     const int fd =
         caller != NULL ? accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK) : -1;
     if (fd >= 0) {
         *caller =
             (struct caller){server, event_new(server->base, fd, EV_READ, on_request, caller), fd};
-        if (!loop_timer(caller->request, SERVER_WAIT_MS)) {
+        if (!loop_timer(caller->request, clock_limit("SERVER", SERVER_WAIT_MS))) {
             loop_drop(&caller->request);
             storage_close(&caller->fd);
         }

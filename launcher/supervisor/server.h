@@ -7,10 +7,6 @@
 
 enum {
     SERVER_REQUEST_MAX = 16384,
-    SERVER_WAITING_MAX = 8, /* connections that have sent nothing yet */
-    SERVER_WAIT_MS = 2000,
-    SERVER_BURST = 50, /* connections accepted in one period; the rest wait for the next */
-    SERVER_PERIOD_MS = 1000,
 };
 
 /* The handler owns `connection`, which does not block. The request is never empty. */

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "policy/config/storage.h"
+#include "policy/time/clock.h"
 #include "policy/time/loop.h"
 
 enum {
@@ -124,7 +125,7 @@ void console_free(struct console *console)
 {
     if (console == NULL)
         return;
-    write_held(console, LAST_WAIT_MS);
+    write_held(console, (int)clock_limit("TERMINAL", LAST_WAIT_MS));
     loop_drop(&console->retry);
     buffer_free(&console->held);
     free(console);

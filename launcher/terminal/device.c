@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "policy/config/storage.h"
+#include "policy/time/clock.h"
 
 /* How long a terminal may accept nothing, as after Ctrl-S, before a write is given up. */
 enum {
@@ -89,13 +90,14 @@ bool device_has_room(const struct device *device)
 
 bool device_write(const struct device *device, struct slice bytes)
 {
+    const int stall_ms = (int)clock_limit("TERMINAL", STALL_MS);
     struct pollfd room = {.fd = device->fd, .events = POLLOUT};
 
     while (bytes.length > 0) {
         const ssize_t written = write(device->fd, bytes.at, bytes.length);
         if (written >= 0)
             bytes = slice_skip(bytes, (size_t)written);
-        else if (errno != EINTR && (errno != EAGAIN || poll(&room, 1, STALL_MS) == 0))
+        else if (errno != EINTR && (errno != EAGAIN || poll(&room, 1, stall_ms) == 0))
             return false;
     }
     return true;

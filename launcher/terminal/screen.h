@@ -27,7 +27,6 @@ bool screen_is_alternate(const struct screen *screen);
 void screen_undo(const struct screen *screen, struct buffer *out);
 void screen_redo(const struct screen *screen, struct buffer *out);
 
-/* Append what gives a blank page with plain text and keys whatever came before, and what ends it.
- */
+/* Append what opens a blank page with plain text and keys, in any state, and what ends it. */
 void screen_open_page(const struct screen *screen, struct buffer *out);
 void screen_close_page(const struct screen *screen, struct buffer *out);

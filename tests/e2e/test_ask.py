@@ -1,9 +1,14 @@
 """--ask: unlisted requests wait for a hook, a prompt, `postern review` or `postern allow`."""
+import os
+import select
 import shlex
+import signal
+import subprocess
+import time
 
 import pytest
 
-from rig import wait_for, write
+from rig import proxy_of, wait_for, write
 
 CURL = "curl -s https://new.test/"
 TWICE = f"{CURL}; echo first-$?; read x; {CURL}; echo second-$?"
@@ -214,3 +219,118 @@ def test_eight_hooks_run_at_once(postern, host, home):
     write(home / "go")
     assert [each.recv(12) for each in connections] == [b"HTTP/1.1 403"] * 9
     assert len(asked.read_text().split()) == 9
+
+
+def ask_and_wait(proxy, name):
+    """A connection whose request for that host waits for a person."""
+    def announcements():
+        return proxy.process.err.count(f"for {name} is waiting")
+    before = announcements()
+    connection = proxy.connect()
+    connection.sendall(f"CONNECT {name}:443 HTTP/1.1\r\n\r\n".encode())
+    wait_for(lambda: announcements() > before, f"a question about {name}")
+    return connection
+
+
+def is_refused_unasked(proxy, name):
+    before = proxy.process.err.count(WAITING)
+    connection = proxy.connect()
+    connection.sendall(f"CONNECT {name}:443 HTTP/1.1\r\n\r\n".encode())
+    wait_for(lambda: select.select([connection], [], [], 0)[0]
+             or proxy.process.err.count(WAITING) > before)
+    return bool(select.select([connection], [], [], 0)[0])
+
+
+def test_a_no_is_remembered_for_a_minute(postern):
+    proxy = postern.proxy("--ask", env={"POSTERN_TEST_APPROVAL_SPEEDUP": 100})
+    connection = ask_and_wait(proxy, "new.test")
+    review = postern.start("review", stdin=subprocess.PIPE, bufsize=0).wait_output("[q] quit")
+    start = time.monotonic()
+    review.stdin.write(b"n\n")
+    assert connection.recv(12) == b"HTTP/1.1 403"
+    wait_for(lambda: not is_refused_unasked(proxy, "new.test"))
+    assert 60 <= (time.monotonic() - start) * 100 < 500
+
+
+def test_the_last_sixty_four_noes_are_remembered(postern):
+    proxy = postern.proxy("--ask", "--quiet", env={"POSTERN_TEST_SERVER_SPEEDUP": 100})
+    ask_and_wait(proxy, "first.test")
+    postern("review", input="n\n").ok()
+    ask_about(proxy, 63)
+    wait_for(lambda: proxy.process.err.count(WAITING) == 64)
+    assert postern("review", input="n\n" * 63).ok().count("Answered: no") == 63
+    assert is_refused_unasked(proxy, "first.test")
+    ask_and_wait(proxy, "last.test")
+    postern("review", input="n\n").ok()
+    assert not is_refused_unasked(proxy, "first.test")
+
+
+def test_a_yes_does_not_pass_to_a_question_that_comes_during_its_reload(postern, host, log):
+    postern.config("")
+    proxy = postern.proxy("--ask")
+    second = proxy.connect()
+    first = ask_and_wait(proxy, "first.test")
+    review = postern.start("review", stdin=subprocess.PIPE, bufsize=0).wait_output("[q] quit")
+    os.kill(proxy_of(proxy.process), signal.SIGSTOP)
+    second.sendall(b"CONNECT second.test:443 HTTP/1.1\r\n\r\n")
+    review.stdin.write(b"a\n")
+    wait_for(lambda: "first.test" in postern.user_file.read_text())
+    os.kill(proxy_of(proxy.process), signal.SIGCONT)
+    assert first.recv(12) == b"HTTP/1.1 200"
+    review.wait_output("second.test:443").stdin.write(b"n\n")
+    assert second.recv(12) == b"HTTP/1.1 403"
+
+
+def test_an_answer_that_a_run_does_not_take_in_three_seconds_is_never_used(postern, host):
+    process = start(postern)
+    review = postern.start("review", stdin=subprocess.PIPE, bufsize=0,
+                           env={"POSTERN_TEST_APPROVAL_SPEEDUP": 3}).wait_output("[q] quit")
+    process.send_signal(signal.SIGSTOP)
+    os.waitpid(process.pid, os.WUNTRACED)
+    began = time.monotonic()
+    review.stdin.write(b"o\n")
+    review.wait_output("Your answer was not used")
+    assert 2.9 <= (time.monotonic() - began) * 3 < 15
+    process.send_signal(signal.SIGCONT)
+    assert "new.test:443" in postern("review", input="s\n").ok()
+    host.assert_saw_nothing()
+
+
+def test_the_end_of_a_long_line_is_no_answer(postern, host):
+    start(postern)
+    assert "Answered" not in postern("review", input="x" * 127 + "o\n").ok()
+
+
+def test_after_ctrl_c_the_keyboard_is_the_commands_for_three_seconds(tmux, postern):
+    postern.env["POSTERN_TEST_APPROVAL_SPEEDUP"] = 5
+    terminal = tmux()
+    terminal.postern("run", "--ask", "--", "sh", "-c", f"{CURL}; curl -s https://next.test/")
+    terminal.wait("host       new.test:443")
+    began = time.monotonic()
+    terminal.keys("C-c")
+    terminal.wait("host       next.test:443")
+    assert 3 <= (time.monotonic() - began) * 5 < 25
+
+
+def test_a_hook_has_half_of_the_timeout_then_a_moment_to_end(postern, home):
+    write(home / "bin/hook", "#!/bin/sh\ntrap '' TERM; exec sleep 60", 0o755)
+    postern.config("[approval]\nhook = ~/bin/hook\ntimeout = 1h\n")
+    proxy = postern.proxy("--ask")
+    postern.config("[approval]\nhook = ~/bin/hook\ntimeout = 2s\n[sandbox]\nmode = strict\n")
+    proxy.process.wait_output("applies from the next start")
+    began = time.monotonic()
+    ask_and_wait(proxy, "new.test")
+    assert time.monotonic() - began >= 1 + 0.19
+    assert proxy.process.children() == [proxy_of(proxy.process)]
+
+
+def test_a_third_try_may_be_right(tmux, postern):
+    terminal = tmux()
+    terminal.postern("run", "--ask", "--", *CURL.split())
+    terminal.wait("postern asks")
+    terminal.type("o\ro")
+    terminal.keys("x")
+    terminal.wait("Enter: x")
+    terminal.keys("C-u")
+    answer(terminal, "o")
+    terminal.wait("hello from new.test")

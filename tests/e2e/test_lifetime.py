@@ -3,6 +3,7 @@ import json
 import os
 import signal
 import subprocess
+import time
 import uuid
 
 import pytest
@@ -100,8 +101,11 @@ def test_nothing_survives_the_run(postern, workspace, killed):
 
 
 def test_the_time_limit_ends_even_a_command_that_ignores_term(postern):
-    result = postern.sh("trap '' TERM; echo ready; sleep 60", "--set", "limits.time=1s")
-    assert (result.returncode, result.stdout) == (124, "ready\n")
+    start = time.monotonic()
+    result = postern.sh("trap 'echo asked' TERM; while :; do sleep 60; done",
+                        "--set", "limits.time=1s", env={"POSTERN_TEST_JOB_SPEEDUP": 4})
+    assert (result.returncode, result.stdout) == (124, "asked\n")
+    assert 1.95 <= (time.monotonic() - start - 1) * 4 < 20
     assert "[limits] time = 1s" in result.stderr
 
 
@@ -113,3 +117,14 @@ def test_a_command_that_stops_itself_does_not_stop_postern(postern):
 
 def test_with_no_command_it_runs_the_shell(postern):
     assert postern.run(env={"SHELL": "/bin/bash"}, input="echo $0").ok() == "/bin/bash\n"
+
+
+def test_a_secrets_command_has_two_minutes(postern):
+    sleep = marked_sleep()
+    postern.config(f"[secret TOKEN]\nhosts = a.test\nfrom = command {sleep}\n")
+    start = time.monotonic()
+    result = postern.sh("echo ran", env={"POSTERN_TEST_SECRET_SPEEDUP": 400})
+    assert 118 <= (time.monotonic() - start) * 400 < 2000
+    assert (result.returncode, result.stdout) == (125, "")
+    assert "did not end within 120 seconds" in result.stderr
+    assert not running(sleep)

@@ -1,10 +1,13 @@
 """--publish: a server inside, reached from the host's loopback and from nowhere else."""
+import re
 import socket
+import time
 import urllib.request
+from pathlib import Path
 
 import pytest
 
-from rig import free_port, write
+from rig import free_port, wait_for, write
 
 
 def serve(postern, port, *flags, address="127.0.0.1"):
@@ -64,3 +67,39 @@ def test_one_port_cannot_go_both_ways(postern):
     result = postern.sh("echo ran", "--publish", port, "--allow", f"localhost:{port}")
     assert (result.returncode, result.stdout) == (125, "")
     assert "remove one of the two" in result.stderr
+
+
+def publish_a_full_server(postern, port, **options):
+    return postern.start("run", "--publish", port, "--", "/usr/bin/python3", "-uc", f"""
+import socket, time
+server = socket.create_server(("127.0.0.1", {port}), backlog=0)
+only = socket.create_connection(server.getsockname())
+print("full")
+time.sleep(60)
+""", **options).wait_output("full")
+
+
+def not_yet_accepted(port):
+    table = Path("/proc/thread-self/net/tcp").read_text()
+    return int(re.search(rf":{port:04X} 0+:0000 0A \w+:(\w+)", table)[1], 16)
+
+
+def test_sixty_four_connections_may_be_opening(postern, cleanup):
+    port = free_port()
+    publish_a_full_server(postern, port)
+    for _ in range(64):
+        cleanup.enter_context(socket.create_connection(("127.0.0.1", port)))
+    wait_for(lambda: not_yet_accepted(port) == 0, timeout=4)
+    cleanup.enter_context(socket.create_connection(("127.0.0.1", port)))
+    time.sleep(0.15)
+    assert not_yet_accepted(port) == 1
+
+
+def test_a_server_inside_has_five_seconds_to_accept(postern):
+    port = free_port()
+    process = publish_a_full_server(postern, port, env={"POSTERN_TEST_PUBLISH_SPEEDUP": 20})
+    start = time.monotonic()
+    with socket.create_connection(("127.0.0.1", port), 30) as connection:
+        assert connection.recv(1) == b""
+    assert 4.8 <= (time.monotonic() - start) * 20 < 80
+    process.wait_output("did not accept a connection in time")

@@ -67,16 +67,16 @@ TEST(only_the_users_and_the_systems_files_pregrant)
 TEST(words_and_reason_are_bounded)
 {
     AUTO_LIST struct list words = {0};
-    char reason[PLEA_REASON_MAX + 2] = {0};
+    char reason[202] = {0};
     struct plea plea;
 
-    while (words.count < PLEA_WORDS_MAX)
+    while (words.count < 256)
         list_add(&words, slice_of("w"));
-    memset(reason, 'r', PLEA_REASON_MAX);
+    memset(reason, 'r', 200);
     assert_true(parse_words(&plea, reason, &words));
     list_free(&plea.words);
 
-    reason[PLEA_REASON_MAX] = 'r';
+    reason[200] = 'r';
     assert_false(parse_words(&plea, reason, &words));
     list_add(&words, slice_of("w"));
     assert_false(parse_words(&plea, "", &words));
@@ -106,6 +106,21 @@ TEST(only_the_reason_is_shown_beyond_ascii)
     list_free(&plea.words);
 }
 
+TEST(a_question_is_shown_whole_up_to_32_kib)
+{
+    struct plea plea = plea_of("echo");
+    AUTO_BUFFER struct buffer folder = {0};
+    struct question question;
+
+    assert_true(plea_question(&plea, "/bin/echo", "/", &question));
+    buffer_printf(&folder, "/%0*d", 32767 - (int)strlen(question.text), 0);
+    assert_true(plea_question(&plea, "/bin/echo", folder.at, &question));
+    assert_int_equal(strlen(question.text), 32767);
+    buffer_add_byte(&folder, '0');
+    assert_false(plea_question(&plea, "/bin/echo", folder.at, &question));
+    list_free(&plea.words);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -114,6 +129,7 @@ int main(void)
         cmocka_unit_test(words_and_reason_are_bounded),
         cmocka_unit_test(each_word_is_shown_with_one_reading),
         cmocka_unit_test(only_the_reason_is_shown_beyond_ascii),
+        cmocka_unit_test(a_question_is_shown_whole_up_to_32_kib),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
