@@ -16,9 +16,20 @@
 #include <unistd.h>
 
 #include "policy/config/storage.h"
+#include "policy/time/clock.h"
 
 enum {
-    REOPENS_MAX = 1000
+    WAIT_MS = 1000, /* for another writer's lock, or for room in a pipe */
+    LOCK_PAUSE_MS = 1,
+    REOPENS_MAX = 1000,
+};
+
+/* What became of a record. */
+enum fate {
+    FATE_WRITTEN,
+    FATE_NOT_ROTATED, /* written, to a log that is past its size */
+    FATE_LOST,
+    FATE_REOPEN, /* not yet written: the log's name leads to another file */
 };
 
 struct writer {
@@ -30,7 +41,7 @@ struct writer {
     bool is_stream;     /* a pipe or a device: neither locked nor rotated */
     bool torn;          /* the stream was left in the middle of a line */
     bool stalled;       /* the last wait ran out, so the next is not waited for */
-    bool failing;
+    enum fate last;
 };
 
 void writer_file_name(const char *path, uint32_t age, char out[WRITER_NAME_SIZE])
@@ -115,16 +126,24 @@ struct writer *writer_open(const struct policy *policy, struct fault *fault)
     return NULL;
 }
 
+static int64_t wait_deadline(const struct writer *writer)
+{
+    return clock_now_ms() + (writer->stalled ? 0 : clock_limit("LOG", WAIT_MS));
+}
+
 /* A process can be stopped while it holds the lock, and must not stop the others for good. */
 static bool lock(struct writer *writer)
 {
-    for (int waited_ms = 0; flock(writer->fd, LOCK_EX | LOCK_NB) != 0; waited_ms++) {
-        if (errno != EWOULDBLOCK) /* this file system has no locks: rotate all the same */
-            return true;
-        writer->stalled |= waited_ms == WRITER_WAIT_MS;
+    int64_t deadline_ms = 0;
+
+    /* On a file system that has no locks, the log is rotated all the same. */
+    while (flock(writer->fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+        if (deadline_ms == 0)
+            deadline_ms = wait_deadline(writer);
+        writer->stalled = clock_now_ms() >= deadline_ms;
         if (writer->stalled)
             return false;
-        (void)poll(NULL, 0, 1);
+        (void)poll(NULL, 0, LOCK_PAUSE_MS);
     }
     writer->stalled = false;
     return true;
@@ -162,88 +181,90 @@ static bool append(const struct writer *writer, struct slice line, off_t size)
     return storage_write_fd(writer->fd, slice_skip(line, last == '\n' ? 1 : 0));
 }
 
-enum attempt {
-    ATTEMPT_WRITTEN,
-    ATTEMPT_FAILED,
-    ATTEMPT_REOPEN
-};
-
 /* Without the lock an append is still atomic. Only the rotation is left to someone else. */
-static enum attempt write_file(struct writer *writer, struct slice line, bool locked,
-                               struct fault *fault)
+static enum fate write_file(struct writer *writer, struct slice line, bool locked,
+                            struct fault *fault)
 {
     struct stat named;
     int rotate_error = 0;
 
     if (lstat(writer->path, &named) != 0 || named.st_ino != writer->opened.st_ino ||
         named.st_dev != writer->opened.st_dev)
-        return ATTEMPT_REOPEN;
+        return FATE_REOPEN;
     if (locked && writer->max_size > 0 && named.st_size > 0 &&
         (uint64_t)named.st_size + line.length - 1 > writer->max_size) {
         if (rotate(writer))
-            return ATTEMPT_REOPEN;
+            return FATE_REOPEN;
         rotate_error = errno;
     }
-    if (!append(writer, line, named.st_size))
+    if (!append(writer, line, named.st_size)) {
         fault_format(fault, -1, "records are being lost: cannot write the log %s", writer->path);
-    else if (rotate_error != 0)
-        fault_format(fault, rotate_error, "cannot rotate the log %s, so it grows", writer->path);
-    else
-        return ATTEMPT_WRITTEN;
-    return ATTEMPT_FAILED;
+        return FATE_LOST;
+    }
+    if (rotate_error == 0)
+        return FATE_WRITTEN;
+    fault_format(fault, rotate_error, "cannot rotate the log %s, so it grows", writer->path);
+    return FATE_NOT_ROTATED;
 }
 
 /* Once poll has seen room in a pipe, a write of PIPE_BUF bytes does not block. */
 static bool write_stream(struct writer *writer, struct slice line, struct fault *fault)
 {
     struct pollfd output = {.fd = writer->fd, .events = POLLOUT};
+    const int64_t deadline_ms = wait_deadline(writer);
 
     for (line = slice_skip(line, writer->torn ? 0 : 1); line.length > 0;) {
-        const int ready = poll(&output, 1, writer->stalled ? 0 : WRITER_WAIT_MS);
-        writer->stalled = ready == 0;
-        if (writer->stalled)
-            return fault_set(fault, "records are being lost: nothing reads the log's output");
-
+        const int64_t left_ms = deadline_ms - clock_now_ms();
+        const int ready = poll(&output, 1, left_ms > 0 ? (int)left_ms : 0);
         const size_t most = line.length < PIPE_BUF ? line.length : PIPE_BUF;
         const ssize_t written = ready > 0 ? write(writer->fd, line.at, most) : -1;
-        if (written < 0 && errno != EINTR)
-            return fault_errno(fault, "records are being lost: cannot write the log %s",
-                               writer->path);
+
         if (written > 0) {
             writer->torn = line.at[written - 1] != '\n';
             line = slice_skip(line, (size_t)written);
+        } else if (ready != 0 && errno != EINTR && errno != EAGAIN) {
+            return fault_errno(fault, "records are being lost: cannot write the log %s",
+                               writer->path);
+        } else if (left_ms <= 0) { /* until then, another writer may have taken the room */
+            writer->stalled = true;
+            return fault_set(fault, "records are being lost: nothing reads the log's output");
         }
     }
+    writer->stalled = false;
     return true;
 }
 
-static bool write_line(struct writer *writer, struct slice line, struct fault *fault)
+static enum fate write_line(struct writer *writer, struct slice line, struct fault *fault)
 {
     for (size_t reopens = 0; reopens < REOPENS_MAX; reopens++) {
-        if (writer->fd < 0 && !open_file(writer, fault))
-            return fault_set(fault, "records are being lost: %s", fault->text);
+        if (writer->fd < 0 && !open_file(writer, fault)) {
+            fault_format(fault, 0, "records are being lost: %s", fault->text);
+            return FATE_LOST;
+        }
         if (writer->is_stream)
-            return write_stream(writer, line, fault);
+            return write_stream(writer, line, fault) ? FATE_WRITTEN : FATE_LOST;
 
-        const enum attempt attempt = write_file(writer, line, lock(writer), fault);
+        const enum fate fate = write_file(writer, line, lock(writer), fault);
         (void)flock(writer->fd, LOCK_UN);
-        if (attempt != ATTEMPT_REOPEN)
-            return attempt == ATTEMPT_WRITTEN;
+        if (fate != FATE_REOPEN)
+            return fate;
         storage_close(&writer->fd);
     }
-    return fault_set(fault, "records are being lost: the log %s keeps moving", writer->path);
+    fault_format(fault, 0, "records are being lost: the log %s keeps moving", writer->path);
+    return FATE_LOST;
 }
 
 bool writer_add(struct writer *writer, const struct record *record, struct fault *fault)
 {
     AUTO_BUFFER struct buffer line = {0};
-    const bool was_failing = writer->failing;
+    const enum fate before = writer->last;
 
     buffer_add_byte(&line, '\n');
     record_format(record, &line);
-    writer->failing =
-        !(line.failed ? fault_memory(fault) : write_line(writer, buffer_slice(&line), fault));
-    return !writer->failing || was_failing;
+    if (line.failed)
+        fault_format(fault, ENOMEM, "records are being lost");
+    writer->last = line.failed ? FATE_LOST : write_line(writer, buffer_slice(&line), fault);
+    return writer->last == FATE_WRITTEN || writer->last == before;
 }
 
 void writer_free(struct writer *writer)

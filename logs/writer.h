@@ -5,7 +5,6 @@
 #include "policy/config/policy.h"
 
 enum {
-    WRITER_WAIT_MS = 1000, /* for another writer's lock, or for room in a pipe */
     WRITER_NAME_SIZE = PATH_MAX + sizeof(".4294967295"),
 };
 
@@ -17,7 +16,7 @@ void writer_file_name(const char *path, uint32_t age, char out[WRITER_NAME_SIZE]
 /* Opens the policy's log, making it and its folder if need be. Keeps no pointer to the policy. */
 struct writer *writer_open(const struct policy *policy, struct fault *fault);
 
-/* False, with the fault to report, for the first failure in a row only. Its waits are bounded. */
+/* False, with the fault to report, unless the last record failed alike. Its waits are bounded. */
 bool writer_add(struct writer *writer, const struct record *record, struct fault *fault);
 
 void writer_free(struct writer *writer);

@@ -11,13 +11,15 @@
 #include "policy/config/storage.h"
 
 enum {
-    SCANS_MAX = 100
+    SCANS_MAX = 100,
+    MISSING_MAX = 3, /* names in a row that are not there, after which there are no more */
 };
 
 struct log_file {
     int fd;
     dev_t device;
     ino_t inode;
+    struct timespec modified; /* when it was opened */
 };
 
 /* Every file is opened before any is read, so that a rotation meanwhile moves nothing. */
@@ -39,6 +41,13 @@ static bool is_same(const struct log_file *one, const struct log_file *other)
     return one->fd >= 0 && one->device == other->device && one->inode == other->inode;
 }
 
+static bool is_older(const struct log_file *one, const struct log_file *other)
+{
+    if (one->modified.tv_sec != other->modified.tv_sec)
+        return one->modified.tv_sec < other->modified.tv_sec;
+    return one->modified.tv_nsec < other->modified.tv_nsec;
+}
+
 /* True, with no descriptor, for a file that is not there. */
 static bool open_file(const struct reader *reader, uint32_t age, struct log_file *file,
                       struct fault *fault)
@@ -54,7 +63,7 @@ static bool open_file(const struct reader *reader, uint32_t age, struct log_file
         return errno == ENOENT || fault_errno(fault, "cannot read the log %s", name);
     if (!S_ISREG(status.st_mode))
         return fault_set(fault, "cannot read the log %s: it is not a regular file", name);
-    *file = (struct log_file){storage_take(&fd), status.st_dev, status.st_ino};
+    *file = (struct log_file){storage_take(&fd), status.st_dev, status.st_ino, status.st_mtim};
     return true;
 }
 
@@ -80,16 +89,18 @@ static bool scan_once(struct reader *reader, struct fault *fault)
 {
     size_t missing = 0;
 
-    for (uint32_t age = 0; missing < 3; age++) {
+    for (uint32_t age = 0; missing < MISSING_MAX; age++) {
         struct log_file file;
         if (!open_file(reader, age, &file, fault))
             return false;
         missing = file.fd < 0 ? missing + 1 : 0;
         if (file.fd < 0)
             continue;
-        const bool is_current = is_same(&reader->current, &file);
-        if (is_current || reader->newer_count == READER_FILES_MAX) {
-            reader->left_files_out |= !is_current;
+        /* If the current file was removed, only its time tells which came before it. */
+        const bool was_read =
+            is_same(&reader->current, &file) || (age > 0 && is_older(&file, &reader->current));
+        if (was_read || reader->newer_count == READER_FILES_MAX) {
+            reader->left_files_out |= !was_read;
             storage_close(&file.fd);
             break;
         }
