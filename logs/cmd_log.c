@@ -30,7 +30,7 @@ static bool needs_a_rule(const struct summary *summary)
 static bool show_table(const struct query *query, const struct summary *summary,
                        struct fault *fault)
 {
-    const struct display display = table_display();
+    const struct display display = display_of_output();
     AUTO_BUFFER struct buffer note = {0};
 
     if (summary->slot_ms == 0) {

@@ -23,15 +23,14 @@ struct repeat {
     struct buffer packed;
     struct tally tally;
     int64_t seen_ms;
-    int64_t
-        hold_ms; /* doubles while repeats keep coming: a few show at once, a flood costs little */
+    int64_t hold_ms; /* doubles as repeats go on: a few show soon, and a flood costs little */
 };
 
 /* Allowed connections have a budget of their own, so that a busy client's refusals still show. */
 struct budget {
     char client[RECORD_NAME_SIZE];
     int64_t hour_ms;
-    uint32_t spent[2];
+    uint32_t spent[2]; /* on other records, and on allowed ones */
     struct tally excess[EVENT_KINDS][REASON_KINDS];
 };
 

@@ -18,8 +18,7 @@ struct fold *fold_new(void (*emit)(void *context, const struct record *record), 
 /* Emits the record at once and is true, or counts it for later and is false. */
 bool fold_add(struct fold *fold, const struct record *record);
 
-/* Emits the counts that are due by timestamp_now.
- * Call it every FOLD_TICK_MS for as long as it is true. */
+/* Emits the counts that are due. Call it, with the time, every FOLD_TICK_MS, while it is true. */
 bool fold_tick(struct fold *fold, int64_t now_ms);
 
 /* Emits every count. */

@@ -74,7 +74,8 @@ static void add_reason(const struct record *record, struct buffer *out)
     }
 }
 
-void hint_cause(const struct record *record, struct buffer *out)
+/* The cause alone: "not on the allowlist". */
+static void add_cause(const struct record *record, struct buffer *out)
 {
     if (record->address[0] != '\0')
         buffer_printf(out, "it resolves to %s, ", record->address);
@@ -151,7 +152,8 @@ void hint_headline(const struct record *record, struct buffer *out)
         buffer_printf(out, "%s: %s", record->outcome, record->escalated);
     else
         add_target(out, record->host[0] != '\0' ? record->host : "a request", record->port);
-    hint_cause(record, &cause);
+    add_cause(record, &cause);
+    out->failed |= cause.failed;
     if (cause.length > 0)
         buffer_printf(out, " (%s)", cause.at);
 }
@@ -206,5 +208,5 @@ void hint_brief(const struct record *record, struct buffer *out)
     else if (has_rule && record->reason == REASON_REQUEST)
         buffer_printf(out, "change [inspect] at %s", record->rule);
     else
-        hint_cause(record, out);
+        add_cause(record, out);
 }

@@ -14,13 +14,10 @@ void hint_explain(const struct record *record, const struct places *places, stru
 /* Appends the narrowest rule that covers a target: "pypi.org", "git.test:22". */
 void hint_rule(const struct target *target, struct buffer *out);
 
-/* The text of the next three is as it came from the record, and may hold any byte. */
+/* The text of the next two is as it came from the record, and may hold any byte. */
 
 /* Appends what happened, for any event: "refused pypi.org:443 (not on the allowlist)". */
 void hint_headline(const struct record *record, struct buffer *out);
-
-/* Appends the cause alone: "not on the allowlist". */
-void hint_cause(const struct record *record, struct buffer *out);
 
 /* Appends the fix alone, in the few words that a table has room for: "allow = pypi.org". */
 void hint_brief(const struct record *record, struct buffer *out);

@@ -7,6 +7,11 @@
 
 #include "logs/message.h"
 #include "policy/config/storage.h"
+#include "policy/time/clock.h"
+
+enum {
+    WAIT_MS = 10000 /* to be let in, and again for the answer */
+};
 
 bool inside_sandbox(void)
 {
@@ -17,7 +22,7 @@ bool inside_sandbox(void)
 
 static int connect_to_supervisor(struct fault *fault)
 {
-    const struct timeval patience = {.tv_sec = INSIDE_WAIT_MS / 1000};
+    const struct timeval patience = {.tv_sec = WAIT_MS / 1000};
     const char *path = getenv(INSIDE_VARIABLE);
     struct sockaddr_un address = {.sun_family = AF_UNIX};
 
@@ -52,8 +57,7 @@ int inside_send(enum inside_request request, struct slice body, struct fault *fa
 
     buffer_add_byte(&message, (char)request);
     buffer_add(&message, body);
-    /* After EPIPE there may still be a reply to read, which says why the request was turned away.
-     */
+    /* After EPIPE there may still be a reply, which says why the request was turned away. */
     if (message.failed || (!message_send(fd, buffer_slice(&message), NULL, 0) && errno != EPIPE)) {
         fault_format(fault, -1, "cannot ask this sandbox's supervisor");
         return -1;
@@ -61,16 +65,15 @@ int inside_send(enum inside_request request, struct slice body, struct fault *fa
     return storage_take(&fd);
 }
 
-bool inside_receive(int connection, int timeout_ms, struct inside_reply *reply, struct fault *fault)
+static bool receive(int connection, struct inside_reply *reply, struct fault *fault)
 {
     struct pollfd input = {.fd = connection, .events = POLLIN};
     char bytes[INSIDE_MESSAGE_MAX];
     struct message_fds fds;
     int ready;
 
-    *reply = (struct inside_reply){.fd = -1};
     do
-        ready = poll(&input, 1, timeout_ms);
+        ready = poll(&input, 1, (int)clock_limit("LOG", WAIT_MS));
     while (ready < 0 && errno == EINTR);
     if (ready == 0)
         return fault_set(fault, "this sandbox's supervisor did not answer in time");
@@ -98,7 +101,7 @@ bool inside_ask(enum inside_request request, struct slice body, struct inside_re
     AUTO_CLOSE int connection = inside_send(request, body, fault);
 
     *reply = (struct inside_reply){.fd = -1};
-    return connection >= 0 && inside_receive(connection, INSIDE_WAIT_MS, reply, fault);
+    return connection >= 0 && receive(connection, reply, fault);
 }
 
 void inside_reply_free(struct inside_reply *reply)

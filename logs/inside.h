@@ -8,8 +8,7 @@
 #define INSIDE_VARIABLE POLICY_INSIDE_VARIABLE
 
 enum {
-    INSIDE_MESSAGE_MAX = 16384,
-    INSIDE_WAIT_MS = 10000,
+    INSIDE_MESSAGE_MAX = 16384
 };
 
 /* The first byte of a request. */
@@ -34,11 +33,7 @@ bool inside_sandbox(void);
 /* Sends a request, and returns the connection that the reply will come on, or -1. */
 int inside_send(enum inside_request request, struct slice body, struct fault *fault);
 
-/* Waits for the reply, for at most `timeout_ms` unless that is negative. */
-bool inside_receive(int connection, int timeout_ms, struct inside_reply *reply,
-                    struct fault *fault);
-
-/* Both of those, for a request that waits on no person. */
+/* Sends a request that waits on no person, and waits for the reply. */
 bool inside_ask(enum inside_request request, struct slice body, struct inside_reply *reply,
                 struct fault *fault);
 

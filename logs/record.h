@@ -68,8 +68,7 @@ void record_begin(struct record *record, enum record_event event, enum via via,
 void record_refusal(struct record *record, enum via via, const struct target *target,
                     const struct verdict *verdict, const struct address *address);
 
-/* Begins the refusal of a tunnel whose ClientHello gave `name`; `verdict` is the one on that name.
- */
+/* Begins the refusal of a tunnel whose ClientHello gave `name`, with the verdict on that name. */
 void record_server_name(struct record *record, enum via via, const struct target *tunnel,
                         const struct target *name, const struct verdict *verdict);
 

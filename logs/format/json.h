@@ -1,6 +1,6 @@
 /*
  * Writes JSON strings, and steps through a JSON object in place. The log is read this way, with no
- * tree and no allocation, so that a million records take well under a second.
+ * tree and no allocation, so that a million records take about a second.
  */
 #pragma once
 

@@ -1,5 +1,4 @@
-/* Times as milliseconds since 1970, and as the RFC 3339 text of the log. Reads no time zone file.
- */
+/* Times as milliseconds since 1970, and as the log's RFC 3339 text. Reads no time zone file. */
 #pragma once
 
 #include "policy/text/buffer.h"

@@ -110,7 +110,7 @@ static bool pause_while_read(int pause_ms)
 
 bool listing_follow(const struct query *query, bool as_json, struct fault *fault)
 {
-    const struct display display = table_display();
+    const struct display display = display_of_output();
     const bool is_inside = query->policy == NULL;
     struct listing listing = {.query = query, .display = as_json ? NULL : &display};
     AUTO_READER struct reader *reader = query_open(query, fault);

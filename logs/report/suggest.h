@@ -1,12 +1,9 @@
-/* Holds a summary against the rules in force, and works out which rules are worth adding. */
+/* Works out which rules are worth adding, from a summary that has been judged. */
 #pragma once
 
 #include "logs/report/summary.h"
 #include "policy/config/policy.h"
 #include "policy/text/list.h"
-
-/* Sets the standing of every cause, and sorts the summary. It may be called again. */
-void summary_judge(struct summary *summary, const struct rules *rules);
 
 /*
  * Adds the narrowest rules that a judged host still lacks, such as "git.test:22", for the client

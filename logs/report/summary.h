@@ -76,6 +76,9 @@ bool summary_add(struct summary *summary, const struct record *record);
 /* Puts the host seen last at the front, and orders each one's causes. */
 void summary_sort(struct summary *summary);
 
+/* Sets the standing of every cause, and sorts the summary. It may be called again. */
+void summary_judge(struct summary *summary, const struct rules *rules);
+
 /* The latest record of a cause, with the cause's count. */
 void summary_record(const struct summary_cause *cause, struct record *record);
 

@@ -2,10 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
 #include "logs/hint.h"
 #include "logs/report/row.h"
@@ -18,11 +15,11 @@ enum {
     TEXT_WIDTH_MAX = 17,
     FIX_WIDTH_USUAL = 40,
     FIX_WIDTH_MIN = 28, /* with less room than this, every fix goes under its row */
-    DISPLAY_WIDTH_MIN = 20,
 };
 
 #define BOLD "1"
 #define DIM "2"
+#define CYAN "36"
 
 static const char *const tone_colours[] = {
     [TONE_REFUSED] = "31", [TONE_DENIED] = "35", [TONE_WARNING] = "33", [TONE_ALLOWED] = "32"};
@@ -35,102 +32,6 @@ struct layout {
     size_t widths[COLUMN_KINDS]; /* 0 for a column that is left out */
     bool has_fix_column;
 };
-
-static const char *variable(const char *name)
-{
-    const char *value = getenv(name);
-
-    return value != NULL ? value : "";
-}
-
-struct display table_display(void)
-{
-    static const char *const locales[] = {"LANG", "LC_CTYPE", "LC_ALL"};
-    const bool is_terminal = isatty(STDOUT_FILENO) == 1;
-    struct display display = {.unicode = true};
-    struct winsize size = {0};
-    uint64_t columns = 0;
-
-    display.colour =
-        is_terminal && variable("NO_COLOR")[0] == '\0' && strcmp(variable("TERM"), "dumb") != 0;
-    if (is_terminal && ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0)
-        display.width = size.ws_col;
-    else if (slice_number(slice_of(variable("COLUMNS")), UINT16_MAX, &columns))
-        display.width = (size_t)columns;
-    if (display.width > 0 && display.width < DISPLAY_WIDTH_MIN)
-        display.width = DISPLAY_WIDTH_MIN;
-    for (size_t i = 0; i < COUNT_OF(locales); i++)
-        if (variable(locales[i])[0] != '\0')
-            display.unicode = strcasestr(variable(locales[i]), "utf") != NULL;
-    return display;
-}
-
-/* The columns of the character that a byte begins. From U+3000 up, most take two. */
-static size_t byte_width(char byte)
-{
-    return ((uint8_t)byte & 0xc0) == 0x80 ? 0 : 1U + ((uint8_t)byte >= 0xe3);
-}
-
-static size_t width_of(struct slice text)
-{
-    size_t width = 0;
-
-    for (size_t i = 0; i < text.length; i++)
-        width += byte_width(text.at[i]);
-    return width;
-}
-
-static struct slice start_of(struct slice text, size_t width)
-{
-    size_t length = 0;
-
-    for (; length < text.length && byte_width(text.at[length]) <= width; length++)
-        width -= byte_width(text.at[length]);
-    return (struct slice){text.at, length};
-}
-
-static void paint(const struct display *display, const char *colour, struct slice text,
-                  struct buffer *out)
-{
-    if (display->colour && colour != NULL)
-        buffer_printf(out, "\x1b[%sm%.*s\x1b[0m", colour, SLICE_ARGS(text));
-    else
-        buffer_add(out, text);
-}
-
-/* Breaks lines at blanks where it can. Nothing is left out, since a fix is there to be copied. */
-static void add_wrapped(const struct display *display, const char *colour, struct slice text,
-                        size_t indent, struct buffer *out)
-{
-    while (text.length > 0) {
-        struct slice line = display->width > 0 ? start_of(text, display->width - indent) : text;
-        const char *blank = memrchr(line.at, ' ', line.length);
-        if (line.length < text.length && blank != NULL &&
-            blank - line.at > (ptrdiff_t)strlen("allow = "))
-            line.length = (size_t)(blank - line.at);
-        paint(display, colour, line, out);
-        text = slice_trim(slice_skip(text, line.length));
-        buffer_printf(out, "\n%*s", text.length > 0 ? (int)indent : 0, "");
-    }
-}
-
-/* A host keeps its end, which says whose it is. Anything else keeps its start. */
-static void shorten(const struct display *display, struct slice text, size_t width, bool keep_end,
-                    struct buffer *out)
-{
-    const char *mark = display->unicode ? "\u2026" : "~";
-    const size_t whole = width_of(text);
-
-    if (whole <= width) {
-        buffer_add(out, text);
-    } else if (keep_end) {
-        buffer_add_text(out, mark);
-        buffer_add(out, slice_skip(text, start_of(text, whole - width + 2).length));
-    } else {
-        buffer_add(out, start_of(text, width - 1));
-        buffer_add_text(out, mark);
-    }
-}
 
 static size_t fix_start(const struct layout *layout)
 {
@@ -177,7 +78,7 @@ static bool measure(struct layout *layout, const struct summary *summary)
         if (!row_fill(&row, summary, summary->hosts[host]))
             return false;
         for (size_t i = 0; i < COLUMN_KINDS; i++) {
-            const size_t width = width_of(buffer_slice(&row.cells[i]));
+            const size_t width = display_width(buffer_slice(&row.cells[i]));
             layout->widths[i] = width > layout->widths[i] ? width : layout->widths[i];
         }
     }
@@ -195,12 +96,13 @@ static void add_cell(const struct layout *layout, enum column column, const char
 
     if (layout->widths[column] == 0)
         return;
-    shorten(layout->display, text, layout->widths[column], column == COLUMN_HOST, &shown);
+    /* A host keeps its end, which says whose it is. */
+    display_shorten(layout->display, text, layout->widths[column], column == COLUMN_HOST, &shown);
 
-    const size_t spare = layout->widths[column] - width_of(buffer_slice(&shown));
+    const size_t spare = layout->widths[column] - display_width(buffer_slice(&shown));
     const size_t before = column == COLUMN_COUNT ? spare : 0;
     buffer_printf(out, "%*s", (int)(*pending + before), "");
-    paint(layout->display, colour, buffer_slice(&shown), out);
+    display_paint(layout->display, colour, buffer_slice(&shown), out);
     *pending = spare - before + GAP;
 }
 
@@ -228,9 +130,9 @@ static void add_fixes(const struct layout *layout, const struct row *row, size_t
 
     for (size_t i = 0; i < row->fixes.count; i++) {
         const struct slice fix = slice_of(row->fixes.at[i]);
-        const char *colour = slice_starts(fix, "allow") ? "36" : DIM;
+        const char *colour = slice_starts(fix, "allow") ? CYAN : DIM;
         const bool fits = layout->has_fix_column &&
-                          (display->width == 0 || start + width_of(fix) <= display->width);
+                          (display->width == 0 || start + display_width(fix) <= display->width);
 
         if (row->tone == TONE_ALLOWED || (row->looks_encoded && i == 0))
             colour = tone_colours[row->tone == TONE_ALLOWED ? TONE_ALLOWED : TONE_WARNING];
@@ -238,7 +140,7 @@ static void add_fixes(const struct layout *layout, const struct row *row, size_t
             buffer_printf(out, "%*s", (int)(i == 0 ? pending : start), "");
         else
             buffer_printf(out, "%s  %s ", i == 0 ? "\n" : "", display->unicode ? "\u2514" : "`");
-        add_wrapped(display, colour, fix, strlen("  ` "), out);
+        display_wrap(display, colour, fix, strlen("  ` "), out);
     }
     if (row->fixes.count == 0)
         buffer_add_byte(out, '\n');
@@ -259,7 +161,7 @@ static bool print_titles(const struct layout *layout)
         add_cell(layout, column, DIM, slice_of(titles[column]), &pending, &line);
     if (layout->has_fix_column) {
         buffer_printf(&line, "%*s", (int)pending, "");
-        paint(layout->display, DIM, slice_of("FIX"), &line);
+        display_paint(layout->display, DIM, slice_of("FIX"), &line);
     }
     buffer_add_byte(&line, '\n');
     return print_buffer(&line);
@@ -316,7 +218,7 @@ void table_print_note(const char *text, const struct display *display)
 {
     AUTO_BUFFER struct buffer lines = {0};
 
-    add_wrapped(display, DIM, slice_of(text), 0, &lines);
+    display_wrap(display, DIM, slice_of(text), 0, &lines);
     (void)print_buffer(&lines);
 }
 
@@ -341,5 +243,5 @@ void table_add_record(const struct record *record, const struct display *display
         buffer_printf(&text, "  fix: %s", record->hint);
     buffer_add_visible(&visible, buffer_slice(&text));
     out->failed |= text.failed || visible.failed;
-    add_wrapped(display, tone_colours[tones[record->event]], buffer_slice(&visible), GAP, out);
+    display_wrap(display, tone_colours[tones[record->event]], buffer_slice(&visible), GAP, out);
 }

@@ -15,8 +15,8 @@
 
 enum {
     SOCKETS_MAX = 8,
-    STREAMS_MAX = 64, /* a newer one takes the place of the oldest */
-    STREAM_IDLE_MS = 10000,
+    LINKS_MAX = 64, /* a newer one takes the place of the oldest */
+    LINK_IDLE_MS = 10000,
     DATAGRAMS_PER_TURN = 32,
     ACCEPT_PAUSE_MS = 100,
     LENGTH_SIZE = 2,
@@ -24,7 +24,7 @@ enum {
 };
 
 /* One TCP connection. */
-struct stream {
+struct link {
     struct stub *stub;
     struct event *event; /* NULL while the place is free */
     struct buffer input;
@@ -50,25 +50,19 @@ struct stub {
     struct event *sockets[SOCKETS_MAX];
     size_t socket_count;
     struct event *pause; /* listeners rest while it is pending */
-    struct stream streams[STREAMS_MAX];
+    struct link links[LINKS_MAX];
     uint64_t serial;
 };
 
-static void close_event(struct event **event)
+static void close_link(struct link *link)
 {
-    if (*event == NULL)
-        return;
-    const int fd = event_get_fd(*event);
-    event_free(*event);
-    *event = NULL;
-    (void)close(fd);
-}
+    const int fd = link->event != NULL ? event_get_fd(link->event) : -1;
 
-static void close_stream(struct stream *stream)
-{
-    close_event(&stream->event);
-    buffer_free(&stream->input);
-    stream->serial = 0;
+    loop_drop(&link->event);
+    if (fd >= 0)
+        (void)close(fd);
+    buffer_free(&link->input);
+    link->serial = 0;
 }
 
 /* A reply that is lost is asked for again. */
@@ -137,58 +131,57 @@ static void on_datagram(int fd, short what, void *context)
     }
 }
 
-/* False ends the connection. So does a client that lets a whole socket buffer of replies pile up.
- */
-static bool answer_on_stream(struct stream *stream, struct slice message)
+/* False ends the connection, as for a client that lets a socket buffer of replies pile up. */
+static bool answer_on_link(struct link *link, struct slice message)
 {
     AUTO_BUFFER struct buffer reply = {0};
 
     buffer_add(&reply, (struct slice){"\0", LENGTH_SIZE});
-    const bool is_sound = answer_message(&stream->stub->answerer, message, &reply);
+    const bool is_sound = answer_message(&link->stub->answerer, message, &reply);
     if (reply.failed || reply.length == LENGTH_SIZE)
         return false;
     reply.at[0] = (char)((reply.length - LENGTH_SIZE) >> 8);
     reply.at[1] = (char)(reply.length - LENGTH_SIZE);
 
-    const int fd = event_get_fd(stream->event);
+    const int fd = event_get_fd(link->event);
     const struct peer connected = {0};
-    return (delay(stream->stub, fd, &reply, &connected) || send_reply(fd, &reply, &connected)) &&
+    return (delay(link->stub, fd, &reply, &connected) || send_reply(fd, &reply, &connected)) &&
            is_sound;
 }
 
-static bool answer_whole_messages(struct stream *stream)
+static bool answer_whole_messages(struct link *link)
 {
     for (;;) {
-        struct slice rest = buffer_slice(&stream->input);
+        struct slice rest = buffer_slice(&link->input);
         struct slice message;
         size_t length = 0;
 
         if (wire_number(&rest, LENGTH_SIZE, &length) && length > QUERY_MAX) {
-            answer_log_malformed(&stream->stub->answerer, "an oversized DNS query");
+            answer_log_malformed(&link->stub->answerer, "an oversized DNS query");
             return false;
         }
-        if (stream->input.length < LENGTH_SIZE || !wire_bytes(&rest, length, &message))
-            return !stream->input.failed;
-        if (!answer_on_stream(stream, message))
+        if (link->input.length < LENGTH_SIZE || !wire_bytes(&rest, length, &message))
+            return !link->input.failed;
+        if (!answer_on_link(link, message))
             return false;
-        buffer_consume(&stream->input, LENGTH_SIZE + length);
+        buffer_consume(&link->input, LENGTH_SIZE + length);
     }
 }
 
-static void on_stream(int fd, short what, void *context)
+static void on_link(int fd, short what, void *context)
 {
-    struct stream *stream = context;
+    struct link *link = context;
     char bytes[QUERY_MAX];
     const ssize_t got = (what & EV_READ) != 0 ? recv(fd, bytes, sizeof(bytes), 0) : 0;
 
     if (got < 0 && (errno == EAGAIN || errno == EINTR))
         return;
     if (got > 0)
-        buffer_add(&stream->input, (struct slice){bytes, (size_t)got});
-    else if (stream->input.length > 0)
-        answer_log_malformed(&stream->stub->answerer, "a DNS query that was cut short");
-    if (got <= 0 || !answer_whole_messages(stream))
-        close_stream(stream);
+        buffer_add(&link->input, (struct slice){bytes, (size_t)got});
+    else if (link->input.length > 0)
+        answer_log_malformed(&link->stub->answerer, "a DNS query that was cut short");
+    if (got <= 0 || !answer_whole_messages(link))
+        close_link(link);
 }
 
 static void on_pause_over(int fd, short what, void *context)
@@ -198,13 +191,14 @@ static void on_pause_over(int fd, short what, void *context)
     (void)fd;
     (void)what;
     for (size_t i = 0; i < stub->socket_count; i++)
-        (void)event_add(stub->sockets[i], NULL);
+        if (event_add(stub->sockets[i], NULL) != 0)
+            (void)loop_timer(stub->pause, ACCEPT_PAUSE_MS);
 }
 
 static void on_connection(int listener, short what, void *context)
 {
     struct stub *stub = context;
-    struct stream *stream = stub->streams;
+    struct link *link = stub->links;
     const int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
     (void)what;
@@ -214,17 +208,17 @@ static void on_connection(int listener, short what, void *context)
             (void)event_del(event_base_get_running_event(stub->base));
         return;
     }
-    for (size_t i = 0; i < STREAMS_MAX; i++)
-        if (stub->streams[i].serial < stream->serial)
-            stream = &stub->streams[i];
-    close_stream(stream);
-    stream->stub = stub;
-    stream->serial = ++stub->serial;
-    stream->event = event_new(stub->base, fd, EV_READ | EV_PERSIST, on_stream, stream);
-    if (stream->event == NULL)
+    for (size_t i = 0; i < LINKS_MAX; i++)
+        if (stub->links[i].serial < link->serial)
+            link = &stub->links[i];
+    close_link(link);
+    link->stub = stub;
+    link->serial = ++stub->serial;
+    link->event = event_new(stub->base, fd, EV_READ | EV_PERSIST, on_link, link);
+    if (link->event == NULL)
         (void)close(fd);
-    else if (!loop_timer(stream->event, clock_limit("PROXY", STREAM_IDLE_MS)))
-        close_stream(stream);
+    else if (!loop_timer(link->event, clock_limit("PROXY", LINK_IDLE_MS)))
+        close_link(link);
 }
 
 struct stub *stub_new(struct event_base *base, struct report *report, struct stub_events events)
@@ -249,14 +243,9 @@ bool stub_adopt(struct stub *stub, int fd, bool is_stream)
     struct event *event = NULL;
 
     if (stub->socket_count < SOCKETS_MAX && evutil_make_socket_nonblocking(fd) == 0)
-        event = event_new(stub->base, fd, EV_READ | EV_PERSIST,
-                          is_stream ? on_connection : on_datagram, stub);
+        event = loop_watch(stub->base, fd, EV_READ, is_stream ? on_connection : on_datagram, stub);
     if (event == NULL) {
         (void)close(fd);
-        return false;
-    }
-    if (event_add(event, NULL) != 0) {
-        close_event(&event);
         return false;
     }
     stub->sockets[stub->socket_count++] = event;
@@ -272,19 +261,4 @@ bool stub_target(const struct stub *stub, const struct address *address, uint16_
         return true;
     target_from_address(target, address, port);
     return !names_is_synthetic(address);
-}
-
-void stub_free(struct stub *stub)
-{
-    if (stub == NULL)
-        return;
-    for (size_t i = 0; i < DELAYED_MAX; i++)
-        release(&stub->delayed[i]);
-    for (size_t i = 0; i < STREAMS_MAX; i++)
-        close_stream(&stub->streams[i]);
-    for (size_t i = 0; i < stub->socket_count; i++)
-        close_event(&stub->sockets[i]);
-    event_free(stub->pause);
-    names_clear(&stub->answerer.names);
-    free(stub);
 }

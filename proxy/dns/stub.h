@@ -1,5 +1,4 @@
-/* The sandbox's resolver: it answers allowed names with synthetic addresses and forwards nothing.
- */
+/* The sandbox's resolver: it gives allowed names synthetic addresses, and forwards nothing. */
 #pragma once
 
 #include <event2/event.h>
@@ -17,7 +16,7 @@ struct stub_events {
 struct report;
 struct stub;
 
-/* A refused query is answered once `report` has its records in the log. */
+/* Lasts as long as the process. A refusal is answered once `report` has its record in the log. */
 struct stub *stub_new(struct event_base *base, struct report *report, struct stub_events events);
 
 /* Serves a bound UDP socket or a TCP listener. Owns `fd`, whatever the result. */
@@ -29,5 +28,3 @@ bool stub_adopt(struct stub *stub, int fd, bool is_stream);
  */
 bool stub_target(const struct stub *stub, const struct address *address, uint16_t port,
                  struct target *target);
-
-void stub_free(struct stub *stub);

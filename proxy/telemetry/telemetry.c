@@ -48,12 +48,3 @@ bool telemetry_finish(struct telemetry *telemetry, void (*on_done)(void *context
 {
     return telemetry->exporter != NULL && exporter_finish(telemetry->exporter, on_done);
 }
-
-void telemetry_free(struct telemetry *telemetry)
-{
-    if (telemetry == NULL)
-        return;
-    monitor_free(telemetry->monitor);
-    exporter_free(telemetry->exporter);
-    free(telemetry);
-}

@@ -7,7 +7,7 @@
 struct telemetry_setup {
     const struct policy *policy; /* what is needed of it is copied */
     const char *run, *command;   /* for records that lack their own; either may be NULL */
-    struct dialer *dialer;       /* this and the counters outlive the telemetry */
+    struct dialer *dialer;       /* this and the counters are kept */
     const struct counters *counters;
     void (*on_notice)(void *context, const char *text);
     void *context;
@@ -15,7 +15,7 @@ struct telemetry_setup {
 
 struct telemetry;
 
-/* Opens nothing. If the policy names a collector, it is probed once the loop runs. */
+/* Lasts as long as the process, and opens nothing. A collector is probed once the loop runs. */
 struct telemetry *telemetry_new(struct event_base *base, const struct telemetry_setup *setup);
 
 /* Queues a record for the collector, if there is one. */
@@ -29,5 +29,3 @@ bool telemetry_serve(struct telemetry *telemetry, int listener);
  * loop, with the setup's context, within about two seconds. Otherwise it is never called.
  */
 bool telemetry_finish(struct telemetry *telemetry, void (*on_done)(void *context));
-
-void telemetry_free(struct telemetry *telemetry);
