@@ -5,11 +5,13 @@
 #include <string.h>
 
 #include "logs/export/otlp.h"
+#include "policy/time/clock.h"
 #include "policy/time/loop.h"
 #include "proxy/http/body.h"
 #include "proxy/secrets/basic.h"
 
 enum {
+    REPLY_MAX = 64 * 1024, /* of the body: the rest is not read */
     RETRY_AFTER_MAX_S = 3600,
     FILLS_MAX = 64,
 };
@@ -49,6 +51,7 @@ static void conclude(struct collector *collector)
 {
     struct post_result result = collector->result;
 
+    buffer_truncate(&collector->reply, REPLY_MAX);
     if (collector->accepted)
         result = (struct post_result){.outcome = POST_ACCEPTED,
                                       .rejected = otlp_rejected(buffer_slice(&collector->reply))};
@@ -82,8 +85,8 @@ static void note_status(struct collector *collector, const struct http_head *hea
     (void)snprintf(cause, sizeof(cause), "it answered with status %u", head->status);
     set_problem(collector, may_retry ? POST_RETRY : POST_REJECTED, cause);
     if (http_find(head, "Retry-After", &wait) == 1 &&
-        slice_number(wait, RETRY_AFTER_MAX_S, &seconds))
-        collector->result.retry_after_ms = seconds * 1000;
+        slice_number(wait, UINT64_MAX, &seconds))
+        collector->result.retry_after_ms = (uint32_t)(seconds < RETRY_AFTER_MAX_S ? seconds : RETRY_AFTER_MAX_S) * 1000;
 }
 
 /* This and the next are true once there is nothing more to wait for. */
@@ -125,7 +128,7 @@ static bool read_body(struct collector *collector)
             buffer_add(&collector->reply, piece);
     } while (step == BODY_DATA || step == BODY_TRAILER);
     stream_consume(collector->stream, whole.length - input.length);
-    return step != BODY_NEEDS_MORE || collector->reply.length > COLLECTOR_REPLY_MAX;
+    return step != BODY_NEEDS_MORE || collector->reply.length > REPLY_MAX;
 }
 
 /* A collector that talks without end is left to the deadline, so that it holds up no client. */
@@ -151,7 +154,7 @@ static void on_stream(void *context)
 
 static bool send_request(struct collector *collector, bool absolute_form)
 {
-    AUTO_BUFFER struct buffer request = {0};
+    AUTO_WIPE struct buffer request = {0};
 
     buffer_printf(&request, "POST %s%s HTTP/1.1\r\n%sContent-Length: %zu\r\n",
                   absolute_form ? collector->name : "", buffer_text(&collector->path),
@@ -199,12 +202,12 @@ void collector_post(struct collector *collector, struct slice json, uint32_t tim
     (void)snprintf(cause, sizeof(cause), "no answer within %g s", timeout_ms / 1000.0);
     collector->result = (struct post_result){0};
     set_problem(collector, POST_RETRY, collector->dial != NULL ? cause : "out of memory");
-    (void)loop_timer(collector->deadline, collector->dial != NULL ? timeout_ms : 0);
+    (void)loop_timer(collector->deadline, collector->dial != NULL ? clock_limit("TELEMETRY", timeout_ms) : 0);
 }
 
 static void add_credentials(struct buffer *fields, const struct endpoint *endpoint)
 {
-    struct buffer plain = {0};
+    AUTO_WIPE struct buffer plain = {0};
 
     buffer_printf(&plain, "%s:%s", endpoint->user,
                   endpoint->password != NULL ? endpoint->password : "");
@@ -212,7 +215,6 @@ static void add_credentials(struct buffer *fields, const struct endpoint *endpoi
     basic_encode(buffer_slice(&plain), fields);
     fields->failed |= plain.failed;
     buffer_add_text(fields, "\r\n");
-    buffer_wipe(&plain);
 }
 
 /* The fields that frame the request are not the caller's to set. */

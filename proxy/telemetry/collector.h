@@ -4,8 +4,7 @@
 #include "proxy/net/dial.h"
 
 enum {
-    COLLECTOR_PROBE_MS = 2000,
-    COLLECTOR_REPLY_MAX = 64 * 1024, /* of the body: the rest is not read */
+    COLLECTOR_PROBE_MS = 2000
 };
 
 enum post_outcome {
@@ -18,7 +17,7 @@ struct post_result {
     enum post_outcome outcome;
     struct fault fault;      /* unless it was accepted; it names the collector */
     uint64_t rejected;       /* the records of an accepted request that were not kept */
-    uint64_t retry_after_ms; /* 0 if the collector named no time */
+    uint32_t retry_after_ms; /* 0 if the collector named no time */
 };
 
 typedef void post_handler(void *context, const struct post_result *result);

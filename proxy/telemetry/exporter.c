@@ -5,8 +5,19 @@
 
 #include "logs/export/otlp.h"
 #include "logs/format/timestamp.h"
+#include "policy/time/clock.h"
 #include "policy/time/loop.h"
 #include "proxy/telemetry/collector.h"
+
+enum {
+    QUEUE_BYTES = 4 * 1024 * 1024, /* a record that would pass this is dropped */
+    BATCH_RECORDS = 512,
+    BATCH_BYTES = 1024 * 1024,
+    DELAY_MS = 1000, /* before a batch that is not full is sent */
+    BACKOFF_MAX_MS = 30000,
+    FINISH_MS = 2000,
+    PROBE_PAUSE_MS = 100,
+};
 
 struct exporter {
     struct collector *collector;
@@ -24,6 +35,11 @@ struct exporter {
     uint32_t backoff_ms; /* 0 unless the last request is to be retried */
     bool probed, posting, warned, ended;
 };
+
+static void wait_for(struct event *timer, int64_t ms)
+{
+    (void)loop_timer(timer, clock_limit("TELEMETRY", ms));
+}
 
 static void warn_once(struct exporter *exporter, const char *problem)
 {
@@ -54,8 +70,8 @@ static void add_batch(struct exporter *exporter, struct buffer *json)
     struct slice line;
 
     buffer_add(json, buffer_slice(&exporter->opening));
-    while (exporter->batch_records < EXPORTER_BATCH_RECORDS &&
-           exporter->batch_bytes < EXPORTER_BATCH_BYTES && slice_cut(&rest, '\n', &line)) {
+    while (exporter->batch_records < BATCH_RECORDS && slice_cut(&rest, '\n', &line) &&
+           exporter->batch_bytes + line.length < BATCH_BYTES) {
         buffer_add_text(json, exporter->batch_records++ > 0 ? "," : "");
         buffer_add(json, line);
         exporter->batch_bytes += line.length + 1;
@@ -81,19 +97,19 @@ static void on_next_post(evutil_socket_t fd, short what, void *context)
         collector_post(exporter->collector, buffer_slice(&json),
                        exporter->probed ? exporter->timeout_ms : COLLECTOR_PROBE_MS);
     else
-        (void)loop_timer(exporter->next_post, EXPORTER_DELAY_MS);
+        wait_for(exporter->next_post, DELAY_MS);
 }
 
 static void schedule(struct exporter *exporter)
 {
-    const bool is_full = exporter->counts->queued >= EXPORTER_BATCH_RECORDS;
+    const bool is_full = exporter->counts->queued >= BATCH_RECORDS || exporter->queue.length >= BATCH_BYTES;
 
     if (exporter->posting || exporter->counts->queued == 0)
         return;
     if (exporter->on_done != NULL || (is_full && exporter->backoff_ms == 0))
-        (void)loop_timer(exporter->next_post, 0);
+        wait_for(exporter->next_post, 0);
     else if (!evtimer_pending(exporter->next_post, NULL))
-        (void)loop_timer(exporter->next_post, EXPORTER_DELAY_MS);
+        wait_for(exporter->next_post, DELAY_MS);
 }
 
 static void end(struct exporter *exporter)
@@ -116,17 +132,17 @@ static void on_last_chance(evutil_socket_t fd, short what, void *context)
     if (exporter->probed)
         end(exporter);
     else
-        (void)loop_timer(exporter->last_chance, EXPORTER_DELAY_MS / 10);
+        wait_for(exporter->last_chance, PROBE_PAUSE_MS);
 }
 
 /* The wait has a random part, so that many proxies do not all come back at one moment. */
-static void back_off(struct exporter *exporter, uint64_t asked_ms)
+static void back_off(struct exporter *exporter, uint32_t asked_ms)
 {
-    uint32_t wait_ms = exporter->backoff_ms > 0 ? exporter->backoff_ms * 2 : EXPORTER_DELAY_MS;
+    uint32_t wait_ms = exporter->backoff_ms > 0 ? exporter->backoff_ms * 2 : DELAY_MS;
 
-    exporter->backoff_ms = wait_ms < EXPORTER_BACKOFF_MAX_MS ? wait_ms : EXPORTER_BACKOFF_MAX_MS;
+    exporter->backoff_ms = wait_ms < BACKOFF_MAX_MS ? wait_ms : BACKOFF_MAX_MS;
     wait_ms = exporter->backoff_ms - (uint32_t)(timestamp_now() % (exporter->backoff_ms / 4));
-    (void)loop_timer(exporter->next_post, asked_ms > 0 ? (uint32_t)asked_ms : wait_ms);
+    wait_for(exporter->next_post, asked_ms > 0 ? asked_ms : wait_ms);
 }
 
 static void settle_batch(struct exporter *exporter, const struct post_result *result)
@@ -200,7 +216,7 @@ struct exporter *exporter_new(struct event_base *base, const struct telemetry_se
         exporter_free(exporter);
         return NULL;
     }
-    (void)loop_timer(exporter->next_post, 0);
+    wait_for(exporter->next_post, 0);
     return exporter;
 }
 
@@ -213,7 +229,7 @@ void exporter_add(struct exporter *exporter, const struct record *record)
     otlp_add_record(&stamped, &line);
     buffer_add_byte(&line, '\n');
     if (exporter->ended || line.failed ||
-        exporter->queue.length + line.length > EXPORTER_QUEUE_BYTES ||
+        exporter->queue.length + line.length > QUEUE_BYTES ||
         !buffer_reserve(&exporter->queue, line.length)) {
         exporter->queue.failed = false; /* what it holds is intact */
         drop(exporter, 1, "records come faster than it takes them");
@@ -229,7 +245,7 @@ bool exporter_finish(struct exporter *exporter, void (*on_done)(void *context))
     if (exporter->probed && exporter->counts->queued == 0)
         return false;
     exporter->on_done = on_done;
-    (void)loop_timer(exporter->last_chance, EXPORTER_FINISH_MS);
+    wait_for(exporter->last_chance, FINISH_MS);
     schedule(exporter);
     return true;
 }

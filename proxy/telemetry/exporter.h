@@ -3,15 +3,6 @@
 
 #include "proxy/telemetry/telemetry.h"
 
-enum {
-    EXPORTER_QUEUE_BYTES = 4 * 1024 * 1024, /* a record that would pass this is dropped */
-    EXPORTER_BATCH_RECORDS = 512,
-    EXPORTER_BATCH_BYTES = 1024 * 1024,
-    EXPORTER_DELAY_MS = 1000, /* before a batch that is not full is sent */
-    EXPORTER_BACKOFF_MAX_MS = 30000,
-    EXPORTER_FINISH_MS = 2000,
-};
-
 /* In records. */
 struct exporter_counts {
     uint64_t sent, dropped, queued;

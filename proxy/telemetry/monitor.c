@@ -10,7 +10,9 @@
 #include "proxy/http/head.h"
 
 enum {
-    ACCEPT_PAUSE_MS = 100
+    VISITORS_MAX = 32, /* one more, and the one that came first is dropped */
+    TIMEOUT_MS = 5000,
+    ACCEPT_PAUSE_MS = 100,
 };
 
 struct visitor {
@@ -28,7 +30,7 @@ struct monitor {
     int listener;
     struct event *arrivals, *pause;
     uint64_t tickets;
-    struct visitor visitors[MONITOR_VISITORS_MAX];
+    struct visitor visitors[VISITORS_MAX];
 };
 
 /* No label holds a host: a client could then make series without end. */
@@ -68,7 +70,7 @@ static void add_metrics(const struct monitor *monitor, struct buffer *out)
         {"unauthenticated_total", "Clients that were not let in.", seen->unauthenticated},
         {"questions_waiting", "Hosts that wait for a person's answer.", seen->questions_waiting},
         {"draining", "1 once the proxy has been told to stop.", seen->draining},
-        {"log_dropped_total", "Records that never reached the log.", seen->records_dropped},
+        {"log_dropped_total", "Records that the proxy dropped, as the log fell behind.", seen->records_dropped},
         {"telemetry_sent_total", "Records that the collector accepted.", exported->sent},
         {"telemetry_dropped_total", "Records that the collector never got.", exported->dropped},
         {"telemetry_queued", "Records that wait for the collector.", exported->queued},
@@ -168,7 +170,7 @@ static void seat(struct monitor *monitor, int fd)
 {
     struct visitor *visitor = monitor->visitors;
 
-    for (size_t i = 1; i < MONITOR_VISITORS_MAX; i++)
+    for (size_t i = 1; i < VISITORS_MAX; i++)
         if (monitor->visitors[i].ticket < visitor->ticket)
             visitor = &monitor->visitors[i];
     dismiss(visitor);
@@ -182,7 +184,7 @@ static void seat(struct monitor *monitor, int fd)
         dismiss(visitor);
         return;
     }
-    (void)loop_timer(visitor->deadline, clock_limit("PROXY", MONITOR_TIMEOUT_MS));
+    (void)loop_timer(visitor->deadline, clock_limit("PROXY", TIMEOUT_MS));
     stream_own(visitor->stream, on_visitor, visitor);
     on_visitor(visitor);
 }
@@ -240,7 +242,7 @@ void monitor_free(struct monitor *monitor)
 {
     if (monitor == NULL)
         return;
-    for (size_t i = 0; i < MONITOR_VISITORS_MAX; i++)
+    for (size_t i = 0; i < VISITORS_MAX; i++)
         dismiss(&monitor->visitors[i]);
     loop_drop(&monitor->arrivals);
     loop_drop(&monitor->pause);

@@ -3,11 +3,6 @@
 
 #include "proxy/telemetry/exporter.h"
 
-enum {
-    MONITOR_VISITORS_MAX = 32, /* one more, and the one that came first is dropped */
-    MONITOR_TIMEOUT_MS = 5000,
-};
-
 struct monitor;
 
 /* Takes the listener whatever the result. The counts outlive the monitor. */
