@@ -84,9 +84,9 @@ static void note_status(struct collector *collector, const struct http_head *hea
 
     (void)snprintf(cause, sizeof(cause), "it answered with status %u", head->status);
     set_problem(collector, may_retry ? POST_RETRY : POST_REJECTED, cause);
-    if (http_find(head, "Retry-After", &wait) == 1 &&
-        slice_number(wait, UINT64_MAX, &seconds))
-        collector->result.retry_after_ms = (uint32_t)(seconds < RETRY_AFTER_MAX_S ? seconds : RETRY_AFTER_MAX_S) * 1000;
+    if (http_find(head, "Retry-After", &wait) == 1 && slice_number(wait, UINT64_MAX, &seconds))
+        collector->result.retry_after_ms =
+            (uint32_t)(seconds < RETRY_AFTER_MAX_S ? seconds : RETRY_AFTER_MAX_S) * 1000;
 }
 
 /* This and the next are true once there is nothing more to wait for. */
@@ -202,7 +202,8 @@ void collector_post(struct collector *collector, struct slice json, uint32_t tim
     (void)snprintf(cause, sizeof(cause), "no answer within %g s", timeout_ms / 1000.0);
     collector->result = (struct post_result){0};
     set_problem(collector, POST_RETRY, collector->dial != NULL ? cause : "out of memory");
-    (void)loop_timer(collector->deadline, collector->dial != NULL ? clock_limit("TELEMETRY", timeout_ms) : 0);
+    (void)loop_timer(collector->deadline,
+                     collector->dial != NULL ? clock_limit("TELEMETRY", timeout_ms) : 0);
 }
 
 static void add_credentials(struct buffer *fields, const struct endpoint *endpoint)

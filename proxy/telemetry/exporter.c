@@ -102,7 +102,8 @@ static void on_next_post(evutil_socket_t fd, short what, void *context)
 
 static void schedule(struct exporter *exporter)
 {
-    const bool is_full = exporter->counts->queued >= BATCH_RECORDS || exporter->queue.length >= BATCH_BYTES;
+    const bool is_full =
+        exporter->counts->queued >= BATCH_RECORDS || exporter->queue.length >= BATCH_BYTES;
 
     if (exporter->posting || exporter->counts->queued == 0)
         return;
@@ -228,8 +229,7 @@ void exporter_add(struct exporter *exporter, const struct record *record)
     stamp(&stamped, exporter->origin.run, exporter->origin.command, exporter->origin.workspace);
     otlp_add_record(&stamped, &line);
     buffer_add_byte(&line, '\n');
-    if (exporter->ended || line.failed ||
-        exporter->queue.length + line.length > QUEUE_BYTES ||
+    if (exporter->ended || line.failed || exporter->queue.length + line.length > QUEUE_BYTES ||
         !buffer_reserve(&exporter->queue, line.length)) {
         exporter->queue.failed = false; /* what it holds is intact */
         drop(exporter, 1, "records come faster than it takes them");

@@ -1,6 +1,8 @@
 """`postern log`, and how the log holds up."""
 import json
 import re
+import socket
+import subprocess
 import sys
 import time
 from datetime import datetime, timezone
@@ -8,9 +10,10 @@ from html.parser import HTMLParser
 
 import pytest
 
-from rig import wait_for, write
+from rig import machine, wait_for, write
 
 ENCODED = "4157535f5345435245545f4b4559.x.test"
+MANUAL = (machine.CHECKOUT / "man/postern-log.5").read_text()
 
 
 def line(host, *, age=0, **fields):
@@ -172,11 +175,12 @@ def test_only_so_many_rotated_files_are_read(postern, log, rotated):
     assert ("only the newest 256 files" in postern("log").stderr) == (rotated > 255)
 
 
-def test_the_latest_escalations_follow_the_table(postern, log):
+@pytest.mark.parametrize("count", [20, 21])
+def test_the_latest_escalations_follow_the_table(postern, log, count):
     write(log.path, "".join(line("", event="escalation", outcome="approved", escalated=f"job{each}")
-                            for each in range(21)))
+                            for each in range(count)))
     shown = re.findall(r"escalation approved: job(\d+)", postern("log", "--all").ok())
-    assert list(map(int, shown)) == list(range(1, 21))
+    assert list(map(int, shown)) == list(range(count - 20, count))
 
 
 def test_a_torn_line_is_noted_and_spoils_nothing(postern, log):
@@ -224,6 +228,41 @@ def test_a_full_disk_is_reported_once_and_changes_no_verdict(postern, small_disk
     assert proxy.process.err.count("No space left on device") == 1
 
 
+def test_a_run_on_a_full_disk_is_confined_served_and_told(postern, host, small_disk):
+    write(small_disk / "filler", "x" * 16384)
+    result = postern.sh("curl -so /dev/null -w '%{http_code} ' http://b.test/; "
+                        "curl -s http://a.test/; postern log",
+                        "--log", small_disk / "log", "--allow", "a.test")
+    assert result.ok().startswith("403 hello from a.test") and "allow = b.test" in result.stdout
+    assert [each.headers["Host"] for each in host.requests] == ["a.test"]
+    assert result.stderr.count(f"cannot write the log {small_disk}/log: No space left") == 1
+
+
+def test_a_log_whose_reader_has_gone_stops_nothing(postern):
+    proxy = postern.proxy("--log", "-", "--allow", "a.test", stdout=subprocess.PIPE)
+    proxy.process.stdout.close()
+    assert [proxy.status(f"{each}.test:443") for each in "bca"] == [403, 403, 200]
+    proxy.process.stop()
+    assert proxy.process.err.count("Broken pipe") == 1
+
+
+@pytest.mark.parametrize("count", [10, 11])
+def test_following_starts_with_the_last_ten(postern, log, count):
+    write(log.path, "".join(line(f"h{each}.test") for each in range(count)))
+    follower = postern.start("log", "--follow").wait_output(f"h{count - 1}.test")
+    assert re.findall(r"refused h(\d+)", follower.out) == list(map(str, range(count - 10, count)))
+
+
+def test_the_manuals_examples(postern, log, workspace):
+    record, counting, learning = re.findall(r"(?s)\.Bd -literal.*?\n(.*?)\.Ed", MANUAL)
+    write(log.path, json.dumps({**json.loads(record), "time": json.loads(line(""))["time"]}) + "\n"
+          + line("pypi.org", count=2) + line("old.test", age=86500))
+    assert json.loads(postern.outside("sh", "-ec", counting).ok()) == {
+        "host": "pypi.org", "requests": 3}
+    write(workspace / "Makefile", "all:\n\tcurl -s http://a.test/\n")
+    assert postern.outside("sh", "-ec", learning).ok().endswith("[network]\nallow = a.test\n")
+
+
 def test_records_can_go_to_standard_output(postern, log):
     proxy = postern.proxy("--log", "-")
     assert proxy.status("a.test:443") == 403
@@ -243,3 +282,37 @@ def test_a_sandbox_can_follow_its_run(postern):
     script = ("curl -so /dev/null http://one.test/; postern log --follow --json | "
               "{ read -r a; curl -so /dev/null http://two.test/; read -r b; echo $a $b; }")
     assert re.findall(r'"host":"(.*?)"', postern.sh(script).ok()) == ["one.test", "two.test"]
+
+
+def test_a_sandbox_sees_four_mib_and_then_the_newer_half(postern, workspace):
+    deep = workspace.joinpath(*['"' * 250] * 12)  # each record names it, and so is large
+    write(deep / "file")
+    size, full, halved, last = postern.python("""
+import os, socket, subprocess
+port = int(os.environ["https_proxy"].rsplit(":", 1)[1].strip("/"))
+def refuse(numbers):
+    for number in numbers:
+        with socket.create_connection(("127.0.0.1", port)) as proxy:
+            proxy.sendall(b"CONNECT h%04d.test:443 HTTP/1.1\\r\\n\\r\\n" % number)
+            proxy.recv(1)
+    seen = subprocess.check_output(["postern", "log", "--json"])
+    print(len(seen))
+    return seen
+fitting = (4 << 20) // len(refuse([0]))
+refuse(range(1, fitting))
+print(b"h9999.test" in refuse([9999]))
+""", "--quiet", "--workspace", deep, cwd=deep).ok().split()
+    assert 0 <= (4 << 20) - int(full) < int(size)
+    assert abs((2 << 20) - int(halved)) < int(size) and last == "True"
+
+
+def test_a_supervisor_that_does_not_answer_is_given_ten_seconds(postern, scratch):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as silent:
+        silent.bind(str(scratch / "socket"))
+        (scratch / "socket").chmod(0o777)
+        silent.listen()
+        start = time.monotonic()
+        result = postern("log", env={"POSTERN_SOCKET": str(scratch / "socket"),
+                                     "POSTERN_TEST_LOG_SPEEDUP": "25"})
+    assert 0.4 < time.monotonic() - start < 9
+    assert result.returncode == 1 and "did not answer in time" in result.stderr

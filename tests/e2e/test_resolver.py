@@ -169,4 +169,4 @@ start = time.monotonic()
 assert connect().recv(1) == b""
 show(time.monotonic() - start)
 """)
-    assert 0.45 < waited < 9
+    assert 0.49 < waited < 9

@@ -8,10 +8,11 @@ import time
 
 import pytest
 
-from rig import free_port, wait_for
+from rig import free_port, machine, wait_for
 from rig.postern import read_head
 
 COLLECTOR = "http://otel.test:8080"
+MANUAL = (machine.CHECKOUT / "man/postern-log.5").read_text()
 
 
 class Collector:
@@ -67,6 +68,18 @@ class Watched:
         return socket.create_connection(("127.0.0.1", self.port), 20)
 
 
+def faster(times):
+    return {"POSTERN_TEST_TELEMETRY_SPEEDUP": str(times)}
+
+
+@pytest.fixture
+def never(cleanup):
+    """A reply that does not come."""
+    release = threading.Event()
+    cleanup.callback(release.set)
+    return lambda _: release.wait()
+
+
 def sending_to(url):
     return "--set", f"telemetry.otlp={url}"
 
@@ -104,7 +117,7 @@ def test_the_standard_variables_and_https(postern, host, collector):
 
 
 @pytest.mark.parametrize("url, cause", [
-    ("http://otel.test:9", "refused"), ("http://dead.test:80", "no answer within 2 s"),
+    ("http://otel.test:9", "refused"),
     ("http://otel.test:80/status", "status 404"), ("http://otel.test:25", "not HTTP")])
 def test_a_bad_endpoint_gets_one_warning_and_stops_nothing(postern, host, url, cause):
     host.route("/status", lambda exchange: exchange.reply("", 404))
@@ -113,13 +126,46 @@ def test_a_bad_endpoint_gets_one_warning_and_stops_nothing(postern, host, url, c
     assert result.returncode == 7 and url.split("/status")[0] in warning and cause in warning
 
 
-def test_a_collector_that_hangs_does_not_hold_up_the_end(postern, collector, cleanup):
-    release = threading.Event()
-    cleanup.callback(release.set)
-    collector.replies = [lambda _: release.wait()]
-    result = postern.sh("curl -so /dev/null http://no.test/", *sending_to(COLLECTOR),
-                        env={"OTEL_EXPORTER_OTLP_TIMEOUT": "120000"})
-    assert result.returncode == 0 and "did not take the last records in time" in result.stderr
+def test_the_probe_is_given_two_seconds(postern):
+    start = time.monotonic()
+    result = postern.run(*sending_to("http://dead.test:80"), "true", env=faster(4))
+    assert 0.49 < time.monotonic() - start < 6
+    assert result.returncode == 0 and result.stderr.count("no answer within 2 s") == 1
+
+
+def test_a_collector_that_hangs_holds_up_the_end_for_two_seconds(postern, collector, never):
+    collector.replies = [never]
+    proxy = postern.proxy(*sending_to(COLLECTOR), env={"OTEL_EXPORTER_OTLP_TIMEOUT": "600000"})
+    assert proxy.status("no.test:443") == 403
+    start = time.monotonic()
+    proxy.process.stop()
+    assert 1.99 < time.monotonic() - start < 8
+    assert "did not take the last records in time" in proxy.process.err
+
+
+def test_a_batch_waits_a_second_and_its_request_ten(postern, collector, never):
+    collector.replies = [never]
+    proxy = postern.proxy(*sending_to(COLLECTOR), env=faster(10))
+    start = time.monotonic()
+    assert proxy.status("no.test:443") == 403
+    wait_for(lambda: not collector.replies, "a batch")
+    assert time.monotonic() - start > 0.09
+    wait_for(collector.records, "the batch again")
+    assert 0.09 + 0.99 + 0.07 < time.monotonic() - start < 8
+
+
+def test_the_wait_before_another_try_doubles_up_to_thirty_seconds(postern, collector):
+    arrivals = []
+    collector.replies = 9 * [
+        lambda exchange: (arrivals.append(time.monotonic()), exchange.reply("", 503))]
+    proxy = postern.proxy(*sending_to(COLLECTOR),
+                          env={"OTEL_EXPORTER_OTLP_TIMEOUT": "600000", **faster(100)})
+    assert proxy.status("no.test:443") == 403
+    wait_for(collector.records, "the last try")
+    waits = [100 * (later - earlier) for earlier, later in zip(arrivals, arrivals[1:])]
+    # Up to a quarter of each is taken off at random.
+    assert all(wait > 0.75 * full - 1 for wait, full in zip(waits, [1, 2, 4, 8, 16, 30, 30, 30]))
+    assert min(waits[6:]) < 0.75 * 64
 
 
 def test_the_collector_is_reached_through_the_upstream(postern, collector, scratch):
@@ -141,7 +187,7 @@ def test_doctor_makes_the_same_probe(postern, collector):
 
 def test_a_busy_collector_is_tried_again(postern, collector):
     collector.replies = [lambda exchange: exchange.reply("", 503, {"Retry-After": 1})]
-    watched = Watched(postern, *sending_to(COLLECTOR))
+    watched = Watched(postern, *sending_to(COLLECTOR), env=faster(4))
     assert watched.proxy.status("no.test:443") == 403
     watched.wait("telemetry_sent_total", 1)
     assert collector.hosts() == ["no.test"] and not collector.replies
@@ -217,12 +263,25 @@ def test_other_requests_are_turned_down(postern, request_, status):
 def test_idle_visitors_give_way_to_a_health_check(postern, cleanup):
     watched = Watched(postern)
     idle = [cleanup.enter_context(watched.connect()) for _ in range(32)]
+    for each in idle[-1], idle[0]:
+        each.sendall(b"GET /healthz HTTP/1.1\r\n\r\n")
+        assert " 200 " in read_head(each)
+    idle = [cleanup.enter_context(watched.connect()) for _ in range(32)]
     assert watched.get("/healthz") == "ok\n"
+    idle[0].settimeout(2)
     assert idle[0].recv(1) == b""
     idle[1].sendall(b"GET /healthz HTTP/1.1\r\n\r\n")
     assert " 200 " in read_head(idle[1])
 
 
-def test_a_silent_visitor_is_dropped(postern):
-    with Watched(postern, env={"POSTERN_TEST_PROXY_SPEEDUP": "10"}).connect() as connection:
+def test_a_silent_visitor_is_dropped_after_five_seconds(postern):
+    watched = Watched(postern, env={"POSTERN_TEST_PROXY_SPEEDUP": "10"})
+    start = time.monotonic()
+    with watched.connect() as connection:
         assert connection.recv(1) == b""
+    assert 0.49 < time.monotonic() - start < 4.9
+
+
+def test_the_manual_lists_every_metric(postern):
+    served = re.findall(r"(?m)^# TYPE postern_(\w+)", Watched(postern).get("/metrics"))
+    assert sorted(served) == sorted(re.findall(r"(?m)^\.It ([a-z_]+) Ta", MANUAL))

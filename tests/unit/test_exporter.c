@@ -106,8 +106,10 @@ static void on_notice(void *context, const char *text)
 
 static struct exporter *probed_exporter(struct bench *bench)
 {
-    const struct telemetry_setup setup = {
-        .policy = &bench->policy, .dialer = bench->dialer, .on_notice = on_notice, .context = bench};
+    const struct telemetry_setup setup = {.policy = &bench->policy,
+                                          .dialer = bench->dialer,
+                                          .on_notice = on_notice,
+                                          .context = bench};
     struct exporter *exporter = exporter_new(bench->base, &setup, &bench->counts);
 
     collect(bench, ACCEPTED);

@@ -5,9 +5,20 @@
 #include <string.h>
 
 #include "logs/fold.h"
+#include "logs/format/hash.h"
 #include "logs/report/suggest.h"
+#include "policy/net/table.h"
 
 #define EPOCH_MS 1000000000000
+
+/* As the manual gives them. */
+enum {
+    WINDOW_MS = 60000,
+    BUDGET = 10000,
+    HOSTS_MAX = 20000,
+    BYTES_MAX = 24 << 20,
+    CAUSES_MAX = 16,
+};
 
 struct seen {
     uint64_t records, events, bytes, nameless;
@@ -61,8 +72,8 @@ TEST(an_event_is_new_again_after_a_quiet_window)
     struct fold *fold = fold_new(note, &seen);
 
     assert_true(add(fold, 1, 0));
-    assert_false(add(fold, 1, FOLD_WINDOW_MS - 1));
-    assert_true(add(fold, 1, 2 * FOLD_WINDOW_MS - 1));
+    assert_false(add(fold, 1, WINDOW_MS - 1));
+    assert_true(add(fold, 1, 2 * WINDOW_MS - 1));
     assert_int_equal(seen.events, 3);
     fold_free(fold);
 }
@@ -73,21 +84,54 @@ TEST(past_the_budget_only_counts_are_written)
     struct fold *fold = fold_new(note, &seen);
     struct record other = refusal(0, 0);
 
-    for (unsigned host = 0; host < 3 * FOLD_BUDGET; host++)
-        assert_int_equal(add(fold, host, 0), host < FOLD_BUDGET);
-    assert_true(fold_tick(fold, EPOCH_MS + FOLD_WINDOW_MS - 1));
-    assert_false(fold_tick(fold, EPOCH_MS + FOLD_WINDOW_MS));
-    assert_int_equal(seen.records, FOLD_BUDGET + 1);
+    for (unsigned host = 0; host < 3 * BUDGET; host++)
+        assert_int_equal(add(fold, host, 0), host < BUDGET);
+    assert_true(fold_tick(fold, EPOCH_MS + WINDOW_MS - 1));
+    assert_false(fold_tick(fold, EPOCH_MS + WINDOW_MS));
+    assert_int_equal(seen.records, BUDGET + 1);
     assert_int_equal(seen.nameless, 1);
-    assert_int_equal(seen.events, 3 * FOLD_BUDGET);
+    assert_int_equal(seen.events, 3 * BUDGET);
 
     other.event = EVENT_ALLOWED;
-    assert_true(fold_add(fold, &other));
+    for (other.port = 0; other.port <= BUDGET; other.port++)
+        assert_int_equal(fold_add(fold, &other), other.port < BUDGET);
     other.event = EVENT_REFUSED;
     other.client[0] = 'c';
     assert_true(fold_add(fold, &other));
-    assert_false(add(fold, 1, FOLD_BUDGET_MS - 1));
-    assert_true(add(fold, 2, FOLD_BUDGET_MS));
+    assert_false(add(fold, 1, HOUR_MS - 1));
+    assert_true(add(fold, 2, HOUR_MS));
+    fold_free(fold);
+}
+
+static size_t set_of(unsigned host)
+{
+    const struct record record = refusal(host, 0);
+    AUTO_BUFFER struct buffer key = {0};
+
+    record_pack(&record, &key);
+    return hash_bytes(buffer_slice(&key), 0) % 256;
+}
+
+TEST(four_events_are_folded_in_each_of_256_sets)
+{
+    struct seen seen = {0};
+    struct fold *fold = fold_new(note, &seen);
+    unsigned held[1024];
+    unsigned filled[256] = {0};
+    unsigned host = 0;
+
+    for (size_t count = 0; count < COUNT_OF(held); host++)
+        if (filled[set_of(host)]++ < 4)
+            held[count++] = host;
+    for (size_t i = 0; i < 2 * COUNT_OF(held); i++)
+        assert_int_equal(add(fold, held[i % COUNT_OF(held)], (int64_t)i), i < COUNT_OF(held));
+
+    while (set_of(host) != set_of(held[0]))
+        host++;
+    assert_true(add(fold, host, 3000));
+    assert_int_equal(seen.records, 1024 + 2); /* the count of the one that made room, too */
+    assert_false(add(fold, held[1], 3000));
+    assert_true(add(fold, held[0], 3000));
     fold_free(fold);
 }
 
@@ -116,28 +160,30 @@ TEST(a_full_summary_keeps_the_frequent_the_first_and_the_recent)
     AUTO_SUMMARY struct summary *summary = summary_new();
     uint64_t shown = 0;
 
-    for (unsigned host = 0; host < 3 * SUMMARY_HOSTS_MAX; host++) {
+    for (unsigned host = 0; host < 3 * HOSTS_MAX; host++) {
         struct record record = refusal(host, host);
         record.count = host == 9000 ? 5 : 1;
         assert_true(summary_add(summary, &record));
-        assert_int_equal(summary->unshown > 0, host >= SUMMARY_HOSTS_MAX);
+        assert_int_equal(summary->unshown > 0, host >= HOSTS_MAX);
     }
     assert_true(has_host(summary, "h0.test") && has_host(summary, "h9000.test") &&
                 has_host(summary, "h59999.test"));
     for (size_t i = 0; i < summary->host_count; i++)
         shown += summary->hosts[i]->count;
-    assert_int_equal(shown + summary->unshown, 3 * SUMMARY_HOSTS_MAX + 4);
+    assert_int_equal(shown + summary->unshown, 3 * HOSTS_MAX + 4);
 }
 
 TEST(large_records_do_not_grow_a_summary_past_its_bytes)
 {
     AUTO_SUMMARY struct summary *summary = summary_new();
 
-    for (unsigned host = 0; host < SUMMARY_HOSTS_MAX / 2; host++) {
+    for (unsigned host = 0; host < HOSTS_MAX / 2; host++) {
         struct record record = refusal(host, host);
         memset(record.workspace, 'w', sizeof(record.workspace) - 1);
+        const size_t before = summary->bytes;
         (void)summary_add(summary, &record);
-        assert_true(summary->bytes < SUMMARY_BYTES_MAX + 2 * sizeof(record));
+        assert_int_equal(summary->bytes<before, before> BYTES_MAX);
+        assert_true(summary->bytes > summary->host_count * sizeof(record.workspace));
     }
     assert_true(summary->unshown > 0);
 }
@@ -146,14 +192,14 @@ TEST(a_denial_is_remembered_when_its_cause_makes_room)
 {
     AUTO_SUMMARY struct summary *summary = summary_new();
 
-    for (unsigned port = 0; port <= SUMMARY_CAUSES_MAX; port++) {
+    for (unsigned port = 0; port <= CAUSES_MAX; port++) {
         struct record record = refusal(1, port);
         record.port = (uint16_t)port;
         record.reason = port == 0 ? REASON_DENIED : REASON_UNLISTED;
         assert_int_equal(summary_add(summary, &record), port == 0);
-        assert_int_equal(summary->hosts[0]->barred, port == SUMMARY_CAUSES_MAX);
+        assert_int_equal(summary->hosts[0]->barred, port == CAUSES_MAX);
     }
-    assert_int_equal(summary->hosts[0]->cause_count, SUMMARY_CAUSES_MAX);
+    assert_int_equal(summary->hosts[0]->cause_count, CAUSES_MAX);
 }
 
 TEST(the_timeline_stretches_for_an_older_record)
@@ -168,6 +214,48 @@ TEST(the_timeline_stretches_for_an_older_record)
     assert_int_equal(summary->hosts[0]->slots[0], 1);
     assert_int_equal(summary->hosts[0]->slots[DAY_MS / summary->slot_ms], 1);
     assert_int_equal(summary->slots[0][EVENT_REFUSED], 1);
+}
+
+TEST(suggestions_cover_1024_clients)
+{
+    AUTO_SUMMARY struct summary *summary = summary_new();
+    struct rules *rules = table_new();
+
+    for (unsigned client = 1; client <= 1025; client++) {
+        AUTO_BUFFER struct buffer ini = {0};
+        struct record record = refusal(client / CAUSES_MAX, 0);
+        size_t sections = 0;
+
+        (void)snprintf(record.client, sizeof(record.client), "c%u", client);
+        (void)summary_add(summary, &record);
+        if (client < 1024)
+            continue;
+        summary_judge(summary, rules);
+        suggest_ini(summary, &ini);
+        for (const char *at = ini.at; (at = strstr(at, "[client ")) != NULL; at++)
+            sections++;
+        assert_int_equal(sections, 1024);
+        assert_int_equal(strstr(ini.at, "more clients") != NULL, client > 1024);
+    }
+    rules_free(rules);
+}
+
+TEST(a_run_ends_by_naming_five_hosts)
+{
+    const struct policy policy = {.log.file = "-"};
+    AUTO_SUMMARY struct summary *summary = summary_new();
+
+    for (unsigned host = 1; host <= 6; host++) {
+        AUTO_BUFFER struct buffer text = {0};
+        const struct record record = refusal(host, host);
+
+        (void)summary_add(summary, &record);
+        summary_sort(summary);
+        suggest_brief(summary, &policy, "run", &text);
+        if (host >= 5)
+            assert_true(slice_ends(buffer_slice(&text),
+                                   host == 5 ? ", h5.test\n" : ", h5.test and 1 more\n"));
+    }
 }
 
 TEST(encoded_names_are_told_from_ordinary_ones)
@@ -199,6 +287,9 @@ int main(void)
         cmocka_unit_test(a_flood_of_repeats_is_counted_in_few_records),
         cmocka_unit_test(an_event_is_new_again_after_a_quiet_window),
         cmocka_unit_test(past_the_budget_only_counts_are_written),
+        cmocka_unit_test(four_events_are_folded_in_each_of_256_sets),
+        cmocka_unit_test(suggestions_cover_1024_clients),
+        cmocka_unit_test(a_run_ends_by_naming_five_hosts),
         cmocka_unit_test(no_count_is_lost_when_entries_are_pushed_out),
         cmocka_unit_test(a_full_summary_keeps_the_frequent_the_first_and_the_recent),
         cmocka_unit_test(large_records_do_not_grow_a_summary_past_its_bytes),

@@ -158,7 +158,7 @@ TEST(a_long_escalated_command_is_marked_as_cut)
 
     for (int over = 0; over <= 1; over++) {
         AUTO_BUFFER struct buffer word = {0};
-        buffer_printf(&word, "%0*d", (int)sizeof(record.escalated) - 1 + over, 0);
+        buffer_printf(&word, "%0*d", 1023 + over, 0);
         record_set_escalated(&record, (char *const[]){word.at, NULL});
         assert_int_equal(slice_ends(slice_of(record.escalated), " ..."), over);
     }

@@ -61,7 +61,7 @@ TEST(a_name_keeps_its_address_and_shares_it_with_none)
     struct names *names = &bench.answerer.names;
     char name[32];
 
-    for (size_t i = 0; i < NAMES_MAX; i++) {
+    for (size_t i = 0; i < 65536; i++) {
         (void)snprintf(name, sizeof(name), "n%zu.ok.test", i);
         assert_int_equal(ask(&bench, name, QUERY_TYPE_A), REPLY_OK);
         assert_true(names_is_synthetic(&bench.answer));
@@ -88,7 +88,27 @@ TEST(one_lookup_makes_one_record)
         assert_int_equal(ask(&bench, "no.test", QUERY_TYPE_A), REPLY_NO_SUCH_NAME);
         assert_int_equal(bench.records, lookups);
         assert_string_equal(bench.last.host, "no.test");
-        bench.answerer.recent[lookups - 1].time_ms -= ANSWER_LOOKUP_MS;
+        bench.answerer.recent[lookups - 1].time_ms -= 2000;
+    }
+}
+
+TEST(a_lookup_is_remembered_for_two_seconds_among_32)
+{
+    struct bench bench = {0};
+    char name[32];
+
+    assert_int_equal(ask(&bench, "no.test", QUERY_TYPE_A), REPLY_NO_SUCH_NAME);
+    bench.answerer.recent[0].time_ms -= 1900;
+    const int64_t first_ms = bench.answerer.recent[0].time_ms;
+    assert_int_equal(ask(&bench, "no.test", QUERY_TYPE_A), REPLY_NO_SUCH_NAME);
+    assert_true(bench.records == 1 || bench.last.time_ms - first_ms >= 2000);
+
+    bench = (struct bench){0};
+    for (size_t names = 1; names <= 33; names++) {
+        (void)snprintf(name, sizeof(name), "n%zu.test", names);
+        assert_int_equal(ask(&bench, name, QUERY_TYPE_A), REPLY_NO_SUCH_NAME);
+        assert_int_equal(ask(&bench, "n1.test", QUERY_TYPE_A), REPLY_NO_SUCH_NAME);
+        assert_int_equal(bench.records, names + (names > 32));
     }
 }
 
@@ -129,6 +149,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_name_keeps_its_address_and_shares_it_with_none),
         cmocka_unit_test(one_lookup_makes_one_record),
+        cmocka_unit_test(a_lookup_is_remembered_for_two_seconds_among_32),
         cmocka_unit_test(harmless_questions_make_none),
         cmocka_unit_test(bounds_names_and_refuses_ambiguous_ones),
     };
