@@ -312,6 +312,9 @@ ssize_t tls_read(struct tls *tls, void *out, size_t size)
         else if (!library_asks_again(result))
             fail_in_library(tls, result);
     }
+    /* The peer may be waiting for an alert. What does not go now goes with the next write. */
+    if (tls->unsent.length > 0 && tls->owed == 0)
+        (void)flush(tls);
     if (tls->is_starved && got == 0)
         tls->receives = 0;
     tls->is_end_untold = got > 0 && (tls->has_ended || tls->error != 0);

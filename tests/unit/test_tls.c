@@ -1,11 +1,15 @@
 #include <errno.h>
+#include <mbedtls/net_sockets.h>
+#include <mbedtls/version.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "proxy/tls/holdings.h"
 #include "proxy/tls/issue.h"
+#include "proxy/tls/library.h"
 #include "proxy/tls/material.h"
 #include "proxy/tls/parcel.h"
 #include "proxy/tls/tls.h"
@@ -16,6 +20,21 @@ struct pair {
     struct tls_context *context;
     struct tls *client, *server;
 };
+
+/* While it is not 0, the time of day for this whole program. */
+static time_t fixed_time;
+
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): it replaces libc's */
+time_t time(time_t *out)
+{
+    struct timespec now = {.tv_sec = fixed_time};
+
+    if (fixed_time == 0)
+        assert_int_equal(clock_gettime(CLOCK_REALTIME, &now), 0);
+    if (out != NULL)
+        *out = now.tv_sec;
+    return now.tv_sec;
+}
 
 static struct target target_of(const char *host)
 {
@@ -217,7 +236,7 @@ TEST(keeps_a_bounded_number_of_leaves)
     struct tls_context *context = tls_context_new();
     AUTO_CHAIN struct chain *first = leaf_of(context, 0);
 
-    for (size_t i = 1; i <= HOLDINGS_LEAVES_MAX; i++) {
+    for (size_t i = 1; i <= 256; i++) {
         assert_int_equal(first->holders, 2);
         AUTO_CHAIN struct chain *leaf = leaf_of(context, i);
         AUTO_CHAIN struct chain *again = leaf_of(context, i);
@@ -225,6 +244,127 @@ TEST(keeps_a_bounded_number_of_leaves)
     }
     assert_int_equal(first->holders, 1);
     tls_context_free(context);
+}
+
+TEST(renews_a_leaf_after_15_days_or_when_the_clock_goes_back)
+{
+    struct tls_context *context = tls_context_new();
+
+    fixed_time = time(NULL);
+    AUTO_CHAIN struct chain *first = leaf_of(context, 0);
+    fixed_time += (time_t)15 * 86400;
+    AUTO_CHAIN struct chain *kept = leaf_of(context, 0);
+    fixed_time += 1;
+    AUTO_CHAIN struct chain *renewed = leaf_of(context, 0);
+    fixed_time -= 1;
+    AUTO_CHAIN struct chain *earlier = leaf_of(context, 0);
+    fixed_time = 0;
+
+    assert_ptr_equal(kept, first);
+    assert_ptr_not_equal(renewed, first);
+    assert_ptr_not_equal(earlier, renewed);
+    tls_context_free(context);
+}
+
+TEST(an_authority_lasts_3650_days)
+{
+    struct fault fault;
+
+    fixed_time = time(NULL);
+    AUTO_CHAIN struct chain *authority = issue_authority(&fault);
+    fixed_time += (time_t)3650 * 86400;
+    const int at_the_end = mbedtls_x509_time_is_past(&authority->certificates.valid_to);
+    fixed_time += 1;
+    const int after_it = mbedtls_x509_time_is_past(&authority->certificates.valid_to);
+    fixed_time = 0;
+
+    assert_false(at_the_end);
+    assert_true(after_it);
+}
+
+/* A TLS 1.2 server that can ask to renegotiate, which postern answers with an alert. */
+struct asker {
+    struct pair pair;
+    struct chain *leaf;
+    mbedtls_ssl_config config;
+    mbedtls_ssl_context ssl;
+};
+
+static void open_asker(struct asker *asker)
+{
+    const struct target target = target_of("h0.test");
+    mbedtls_ssl_config *config = &asker->config;
+    struct pair *pair = &asker->pair;
+    struct fault fault;
+    bool is_done = false;
+
+    *pair = open_pair();
+    asker->leaf = leaf_of(pair->context, 0);
+    mbedtls_ssl_config_init(config);
+    mbedtls_ssl_init(&asker->ssl);
+    assert_int_equal(mbedtls_ssl_config_defaults(config, MBEDTLS_SSL_IS_SERVER, 0, 0), 0);
+    mbedtls_ssl_conf_rng(config, library_random, NULL);
+#if MBEDTLS_VERSION_MAJOR >= 3
+    mbedtls_ssl_conf_max_tls_version(config, MBEDTLS_SSL_VERSION_TLS1_2);
+#endif
+    mbedtls_ssl_conf_renegotiation(config, MBEDTLS_SSL_RENEGOTIATION_ENABLED);
+    assert_int_equal(
+        mbedtls_ssl_conf_own_cert(config, &asker->leaf->certificates, &asker->leaf->key), 0);
+    assert_int_equal(mbedtls_ssl_setup(&asker->ssl, config), 0);
+    mbedtls_ssl_set_bio(&asker->ssl, &pair->fds[1], mbedtls_net_send, mbedtls_net_recv, NULL);
+    pair->client =
+        tls_connect(pair->context, (struct tls_carrier){.fd = pair->fds[0]}, &target, &fault);
+    for (int round = 0; round < 10 && !is_done; round++)
+        is_done =
+            (tls_handshake(pair->client) == TLS_DONE) & (mbedtls_ssl_handshake(&asker->ssl) == 0);
+    assert_true(is_done);
+}
+
+/* Whether the session goes on. */
+static bool ask_to_renegotiate(struct asker *asker)
+{
+    char byte = 0;
+
+    assert_int_equal(mbedtls_ssl_renegotiate(&asker->ssl), 0);
+    assert_int_equal(tls_read(asker->pair.client, &byte, 1), -1);
+    if (errno == EAGAIN) /* perhaps only its turn was over */
+        assert_int_equal(tls_read(asker->pair.client, &byte, 1), -1);
+    return errno == EAGAIN;
+}
+
+static void close_asker(struct asker *asker)
+{
+    mbedtls_ssl_free(&asker->ssl);
+    mbedtls_ssl_config_free(&asker->config);
+    chain_release(&asker->leaf);
+    close_pair(&asker->pair);
+}
+
+TEST(declines_to_renegotiate_without_waiting_for_a_write)
+{
+    struct asker asker;
+    char record[64];
+
+    open_asker(&asker);
+    assert_true(ask_to_renegotiate(&asker));
+    assert_true(recv(asker.pair.fds[1], record, sizeof(record), 0) > 0);
+    assert_int_equal(record[0], MBEDTLS_SSL_MSG_ALERT);
+    close_asker(&asker);
+}
+
+TEST(holds_256_kib_of_alerts_for_a_peer_that_reads_none)
+{
+    static const char filler[4096];
+    struct asker asker;
+
+    open_asker(&asker);
+    while (send(asker.pair.fds[0], filler, sizeof(filler), 0) > 0)
+        continue;
+    const size_t alert_size = 2 + (size_t)mbedtls_ssl_get_record_expansion(&asker.ssl);
+    for (size_t held = alert_size; held <= 262144; held += alert_size)
+        assert_true(ask_to_renegotiate(&asker));
+    assert_false(ask_to_renegotiate(&asker));
+    close_asker(&asker);
 }
 
 int main(void)
@@ -238,6 +378,10 @@ int main(void)
         cmocka_unit_test(refuses_an_unknown_authority_and_then_writes_nothing),
         cmocka_unit_test(a_session_outlives_a_reload),
         cmocka_unit_test(keeps_a_bounded_number_of_leaves),
+        cmocka_unit_test(renews_a_leaf_after_15_days_or_when_the_clock_goes_back),
+        cmocka_unit_test(an_authority_lasts_3650_days),
+        cmocka_unit_test(declines_to_renegotiate_without_waiting_for_a_write),
+        cmocka_unit_test(holds_256_kib_of_alerts_for_a_peer_that_reads_none),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
