@@ -1,10 +1,12 @@
 /* postern env: prints the variables that point clients at `postern proxy`. */
 #include <poll.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "policy/net/roots.h"
 #include "policy/net/variables.h"
+#include "policy/time/clock.h"
 #include "proxy/secrets/secrets.h"
 #include "proxy/tls/material.h"
 #include "proxy/tls/store.h"
@@ -12,7 +14,7 @@
 /* In `postern proxy & eval "$(postern env)"` the proxy may not have made its stand-ins yet. */
 enum {
     STAND_IN_PAUSE_MS = 20,
-    STAND_IN_TRIES = 150,
+    STAND_IN_WAIT_MS = 3000,
 };
 
 struct shell {
@@ -87,21 +89,34 @@ static bool add_authority(const struct policy *policy, struct list *variables, s
     return material_publish_authority(policy, fault);
 }
 
-static bool add_stand_in(const struct policy *policy, const char *name, struct list *variables,
-                         struct fault *fault)
+/* Whether a proxy started from this shell would keep that stand-in, as far as the shell shows. */
+static bool is_current(const struct secret *secret, const struct buffer *stand_in)
+{
+    const char *value = secret->source == SECRET_FROM_ENV ? getenv(secret->name) : NULL;
+
+    return stand_in->length > 0 &&
+           (value == NULL ||
+            secrets_stand_in_suits(buffer_slice(stand_in), slice_trim(slice_of(value))));
+}
+
+static bool add_stand_in(const struct policy *policy, const struct secret *secret, int64_t deadline,
+                         struct list *variables, struct fault *fault)
 {
     AUTO_BUFFER struct buffer stand_in = {0};
 
-    for (int tries = 0; tries < STAND_IN_TRIES; tries++) {
-        if (!secrets_read_kept(policy, name, &stand_in, fault))
+    for (;;) {
+        buffer_truncate(&stand_in, 0);
+        if (!secrets_read_kept(policy, secret->name, &stand_in, fault))
             return false;
-        if (stand_in.length > 0) {
-            list_set_variable(variables, name, stand_in.at);
-            return true;
-        }
+        if (is_current(secret, &stand_in) || clock_now_ms() > deadline)
+            break;
         (void)poll(NULL, 0, STAND_IN_PAUSE_MS);
     }
-    return fault_set(fault, "secret %s has no stand-in yet: start \"postern proxy\" first", name);
+    if (stand_in.length == 0)
+        return fault_set(fault, "secret %s has no stand-in yet: start \"postern proxy\" first",
+                         secret->name);
+    list_set_variable(variables, secret->name, stand_in.at);
+    return true;
 }
 
 static bool print_variables(const struct policy *policy, const struct shell *shell,
@@ -112,8 +127,10 @@ static bool print_variables(const struct policy *policy, const struct shell *she
 
     if (!add_proxy(policy, &variables, fault) || !add_authority(policy, &variables, fault))
         return false;
+
+    const int64_t deadline = clock_now_ms() + clock_limit("STORE", STAND_IN_WAIT_MS);
     for (size_t i = 0; i < policy->secret_count; i++)
-        if (!add_stand_in(policy, policy->secrets[i].name, &variables, fault))
+        if (!add_stand_in(policy, &policy->secrets[i], deadline, &variables, fault))
             return false;
     for (size_t i = 0; i < variables.count; i++) {
         struct slice value = slice_of(variables.at[i]);

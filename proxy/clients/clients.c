@@ -8,6 +8,10 @@
 #include "proxy/secrets/basic.h"
 #include "proxy/tls/library.h"
 
+enum {
+    DEFAULT_CAP = 4096
+};
+
 _Static_assert((int)CLIENTS_PROOF_SIZE == (int)DIGEST_SIZE, "a proof is a digest");
 
 /* The open connections of one client: by its name, or with none by its address. */
@@ -144,7 +148,7 @@ static uint32_t cap_of(const struct clients *clients, const struct caller *who)
 {
     if (clients->roster.terms.cap > 0)
         return clients->roster.terms.cap;
-    return who->name[0] != '\0' ? CLIENTS_DEFAULT_CAP : UINT32_MAX;
+    return who->name[0] != '\0' ? DEFAULT_CAP : UINT32_MAX;
 }
 
 enum admission clients_admit(struct clients *clients, struct caller *caller,

@@ -5,8 +5,7 @@
 #include "policy/config/policy.h"
 
 enum {
-    CLIENTS_PROOF_SIZE = 32,
-    CLIENTS_DEFAULT_CAP = 4096,
+    CLIENTS_PROOF_SIZE = 32
 };
 
 /* The other end of one connection. Starts as zero. */
@@ -35,11 +34,10 @@ struct credentials {
 
 struct clients;
 
-/* Refuses a policy that would leave a listener beyond loopback open to all. */
-bool clients_check_listener(const struct policy *policy, struct fault *fault);
-
-/* For the supervisor: checks the listener, reads the passwords, and appends what clients_load
- * takes. */
+/*
+ * For the supervisor: reads the passwords, and appends what clients_load takes. Refuses a policy
+ * that would leave a listener beyond loopback open to all.
+ */
 bool clients_gather(const struct policy *policy, struct buffer *out, struct fault *fault);
 
 /* Until it is loaded, it admits everyone with no cap, as a run's proxy does. */

@@ -7,11 +7,14 @@
 #include "proxy/tls/library.h"
 #include "proxy/tls/parcel.h"
 
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
 enum {
-    PASSWORD_FILE_MAX = 4096
+    PASSWORD_MAX = 255, /* the most that SOCKS5 can carry */
+    PASSWORD_FILE_MAX = 4096,
 };
 
-bool clients_check_listener(const struct policy *policy, struct fault *fault)
+static bool check_listener(const struct policy *policy, struct fault *fault)
 {
     const struct target *listen = &policy->proxy.listen;
     char text[TARGET_TEXT_SIZE];
@@ -38,14 +41,14 @@ static bool read_password(const struct client *client, struct member *member, st
         return fault_set(fault, "[client %s] password_file: %s", client->name, cause.text);
 
     struct slice password = buffer_slice(&content);
-    if (slice_starts(password, "\xef\xbb\xbf"))
-        password = slice_skip(password, 3);
+    if (slice_starts(password, BYTE_ORDER_MARK))
+        password = slice_skip(password, strlen(BYTE_ORDER_MARK));
     while (slice_ends(password, "\n") || slice_ends(password, "\r"))
         password.length--;
-    if (password.length == 0 || password.length > ROSTER_PASSWORD_MAX ||
+    if (password.length == 0 || password.length > PASSWORD_MAX ||
         memchr(password.at, '\n', password.length) != NULL)
         return fault_set(fault, "[client %s] password_file: %s must hold one line of 1 to %d bytes",
-                         client->name, client->password_file, ROSTER_PASSWORD_MAX);
+                         client->name, client->password_file, PASSWORD_MAX);
     member->has_password = true;
     return library_digest(password, member->proof) || fault_memory(fault);
 }
@@ -54,7 +57,7 @@ bool clients_gather(const struct policy *policy, struct buffer *out, struct faul
 {
     struct roster_terms terms;
 
-    if (!clients_check_listener(policy, fault))
+    if (!check_listener(policy, fault))
         return false;
     memset(&terms, 0, sizeof(terms)); /* padding too: it crosses to the other process */
     terms.range_count = policy->proxy.client_range_count;

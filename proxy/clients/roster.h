@@ -3,10 +3,6 @@
 
 #include "proxy/clients/clients.h"
 
-enum {
-    ROSTER_PASSWORD_MAX = 255 /* the most that SOCKS5 can carry */
-};
-
 struct member {
     char name[RECORD_NAME_SIZE];
     bool has_password;

@@ -10,7 +10,9 @@
 #define KEPT_FILE "stand-in.%s"
 
 enum {
-    RANDOM_PART_MIN = 6
+    SECRET_MIN = 6, /* a shorter one would turn up, and be replaced, in innocent replies */
+    SECRET_MAX = 8192,
+    RANDOM_PART_MIN = 6,
 };
 
 /* Tools tell kinds of token apart by these, and refuse one that has none. Longer ones first. */
@@ -86,7 +88,12 @@ bool secrets_read_kept(const struct policy *policy, const char *name, struct buf
     return file.failed ? fault_memory(fault) : store_read(policy, file.at, out, fault);
 }
 
-/* The stand-in outlives a change of value, for as long as the length and the prefix stay. */
+bool secrets_stand_in_suits(struct slice stand_in, struct slice value)
+{
+    return stand_in.length == value.length && !has_control(stand_in) &&
+           memcmp(stand_in.at, value.at, prefix_length(value)) == 0;
+}
+
 static bool keep_stand_in(const struct policy *policy, struct held_secret *secret,
                           struct fault *fault)
 {
@@ -102,8 +109,7 @@ static bool keep_stand_in(const struct policy *policy, struct held_secret *secre
                          "secret %s holds its own stand-in, as \"postern env\" sets it: start the "
                          "proxy from a shell that has the real value",
                          secret->name.at);
-    if (kept->length == value.length && memcmp(kept->at, value.at, prefix_length(value)) == 0 &&
-        !has_control(buffer_slice(kept)))
+    if (secrets_stand_in_suits(buffer_slice(kept), value))
         return true;
     buffer_printf(&file, KEPT_FILE, secret->name.at);
     if (file.failed)

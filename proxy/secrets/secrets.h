@@ -3,11 +3,6 @@
 
 #include "policy/config/policy.h"
 
-enum {
-    SECRET_MIN = 6, /* a shorter one would turn up, and be replaced, in innocent replies */
-    SECRET_MAX = 8192,
-};
-
 struct held_secret {
     struct buffer name, value, stand_in;
     struct list headers;
@@ -31,6 +26,9 @@ void secrets_variables(const struct secrets *secrets, struct list *variables);
 /* Appends the stand-in that `postern proxy` keeps for a secret: nothing, if it has none yet. */
 bool secrets_read_kept(const struct policy *policy, const char *name, struct buffer *out,
                        struct fault *fault);
+
+/* A kept stand-in outlives a change of value, for as long as the length and the prefix stay. */
+bool secrets_stand_in_suits(struct slice stand_in, struct slice value);
 
 /* Wipes the values. */
 void secrets_free(struct secrets *secrets);

@@ -21,7 +21,8 @@ enum {
     COMMON_NAME_MAX = 64,
     KEY_ID_SIZE = 20,
     SERIAL_SIZE = 16,
-    PEM_MAX = 32 * 1024,
+    PEM_FRAME_SIZE = 128, /* the lines before and after the digits */
+    KEY_SIZE_MAX = 1024,  /* an ECDSA key, in DER or PEM */
 };
 
 enum tag {
@@ -124,7 +125,7 @@ static void add_time(struct buffer *der, int days_from_now)
 
 static void add_public_key(struct buffer *der, struct chain *owner)
 {
-    unsigned char room[PEM_MAX];
+    unsigned char room[KEY_SIZE_MAX];
     const int length = mbedtls_pk_write_pubkey_der(&owner->key, room, sizeof(room));
 
     if (length > 0) /* mbedTLS writes from the end */
@@ -293,19 +294,22 @@ bool issue_write_certificate(const mbedtls_x509_crt *certificate, struct buffer 
                              struct fault *fault)
 {
     const mbedtls_x509_buf *der = &certificate->raw;
-    unsigned char pem[PEM_MAX];
+    const size_t room = 2 * der->len + PEM_FRAME_SIZE;
     size_t length = 0;
 
+    if (!buffer_reserve(out, room))
+        return fault_memory(fault);
     if (mbedtls_pem_write_buffer("-----BEGIN CERTIFICATE-----\n", "-----END CERTIFICATE-----\n",
-                                 der->p, der->len, pem, sizeof(pem), &length) != 0)
-        return fault_set(fault, "a certificate is too large to be written as PEM");
-    buffer_add_text(out, (const char *)pem);
-    return !out->failed || fault_memory(fault);
+                                 der->p, der->len, (unsigned char *)out->at + out->length, room,
+                                 &length) != 0)
+        return fault_memory(fault);
+    out->length += strlen(out->at + out->length);
+    return true;
 }
 
 bool issue_write_key(struct chain *chain, struct buffer *out, struct fault *fault)
 {
-    unsigned char pem[PEM_MAX];
+    unsigned char pem[KEY_SIZE_MAX];
 
     if (mbedtls_pk_write_key_pem(&chain->key, pem, sizeof(pem)) != 0)
         return fault_set(fault, "cannot write the authority's key");

@@ -68,6 +68,9 @@ static struct chain *check_authority(const struct policy *policy, struct slice p
     if (authority != NULL && mbedtls_x509_time_is_past(&authority->certificates.valid_to)) {
         fault_format(&cause, 0, "the authority has expired");
         chain_release(&authority);
+    } else if (authority != NULL && !mbedtls_pk_can_do(&authority->key, MBEDTLS_PK_ECDSA)) {
+        fault_format(&cause, 0, "it is not an ECDSA key, and postern signs with no other");
+        chain_release(&authority);
     }
     if (authority == NULL)
         fault_format(fault, 0,

@@ -1,9 +1,9 @@
-/* The files that TLS needs, as the supervisor reads them. tls_material_gather packs them in order.
- */
+/* The files that TLS needs, as the supervisor reads them. */
 #pragma once
 
 #include "policy/config/policy.h"
 
+/* In the order in which tls_material_gather packs them. */
 enum material {
     MATERIAL_ROOTS,
     MATERIAL_AUTHORITY, /* its certificate and its key */
@@ -17,6 +17,5 @@ enum material {
 bool material_system_roots(struct buffer *out, struct fault *fault);
 bool material_roots(const struct policy *policy, struct buffer *out, struct fault *fault);
 
-/* Makes the authority of `postern proxy` if it has none, and updates the files that clients read.
- */
+/* Makes the authority of `postern proxy` if need be, and updates the files that clients read. */
 bool material_publish_authority(const struct policy *policy, struct fault *fault);

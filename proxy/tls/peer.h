@@ -8,7 +8,7 @@
 /* mbedTLS 2.28 matches names only. */
 bool peer_has_address(const mbedtls_x509_crt *certificate, const struct address *address);
 
-/* The common name, or with none the first DNS name. False unless it is printable ASCII and fits. */
+/* The common name, or with none the first DNS name. False unless printable ASCII that fits. */
 bool peer_name(const mbedtls_x509_crt *certificate, char *out, size_t size);
 
 /* A clause for the flags of a verification that failed. */

@@ -7,10 +7,11 @@
 #include <sys/file.h>
 
 #include "policy/config/storage.h"
+#include "policy/time/clock.h"
 
 enum {
     LOCK_PAUSE_MS = 10,
-    LOCK_TRIES = 500,
+    LOCK_WAIT_MS = 5000,
 };
 
 void store_path(const struct policy *policy, const char *name, struct buffer *out)
@@ -20,8 +21,10 @@ void store_path(const struct policy *policy, const char *name, struct buffer *ou
 
 static bool take_lock(int fd)
 {
-    for (int tries = 1; flock(fd, LOCK_EX | LOCK_NB) != 0; tries++) {
-        if (errno != EWOULDBLOCK || tries == LOCK_TRIES)
+    const int64_t deadline = clock_now_ms() + clock_limit("STORE", LOCK_WAIT_MS);
+
+    while (flock(fd, LOCK_EX | LOCK_NB) != 0) {
+        if (errno != EWOULDBLOCK || clock_now_ms() > deadline)
             return false;
         (void)poll(NULL, 0, LOCK_PAUSE_MS);
     }
@@ -40,11 +43,15 @@ int store_lock(const struct policy *policy, struct fault *fault)
     if (!storage_make_folder(folder.at, fault))
         return -1;
     int fd = open(folder.at, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (fd < 0 || !take_lock(fd)) {
+    if (fd >= 0 && take_lock(fd))
+        return fd;
+    if (errno == EWOULDBLOCK)
+        fault_format(fault, 0, "another postern keeps %s locked: let it go on, or end it",
+                     folder.at);
+    else
         fault_format(fault, errno, "cannot lock %s", folder.at);
-        storage_close(&fd);
-    }
-    return fd;
+    storage_close(&fd);
+    return -1;
 }
 
 bool store_read(const struct policy *policy, const char *name, struct buffer *out,
@@ -58,16 +65,22 @@ bool store_read(const struct policy *policy, const char *name, struct buffer *ou
     return storage_read(path.at, STORE_FILE_MAX, out, fault) || errno == ENOENT;
 }
 
+static bool has_content(const char *path, struct slice content)
+{
+    AUTO_WIPE struct buffer old = {0};
+    struct fault unused;
+
+    return storage_read(path, content.length, &old, &unused) && old.length == content.length &&
+           memcmp(buffer_text(&old), content.at, old.length) == 0;
+}
+
 bool store_write(const struct policy *policy, const char *name, struct slice content,
                  struct fault *fault)
 {
     AUTO_BUFFER struct buffer path = {0};
-    AUTO_BUFFER struct buffer old = {0};
 
-    if (!store_read(policy, name, &old, fault))
-        return false;
-    if (old.length == content.length && memcmp(buffer_text(&old), content.at, old.length) == 0)
-        return true;
     store_path(policy, name, &path);
-    return path.failed ? fault_memory(fault) : storage_replace(path.at, content, 0600, fault);
+    if (path.failed)
+        return fault_memory(fault);
+    return has_content(path.at, content) || storage_replace(path.at, content, 0600, fault);
 }

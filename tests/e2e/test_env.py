@@ -1,6 +1,9 @@
 """`postern env`, and what `postern proxy` keeps for its clients."""
+import fcntl
+import os
 import shlex
 import stat
+import time
 
 import pytest
 
@@ -86,8 +89,65 @@ def test_the_authority_and_stand_ins_are_private_and_outlive_a_restart(postern, 
 @pytest.mark.tls
 def test_it_waits_for_a_proxy_that_is_starting_but_not_for_ever(postern):
     postern.config(SECRET)
-    result = postern("env")
+    start = time.monotonic()
+    result = postern("env", env={"POSTERN_TEST_STORE_SPEEDUP": 6})
+    assert 3 / 6 <= time.monotonic() - start < 3
     assert (result.returncode, result.stdout) == (1, "") and "postern proxy" in result.stderr
     early = postern.start("env")
     postern.proxy(env={"TOKEN": VALUE})
     assert early.wait() == 0 and "TOKEN=ghp_" in early.out
+
+
+@pytest.mark.tls
+def test_it_waits_for_the_stand_in_of_a_value_that_has_changed(postern, log):
+    postern.config(SECRET)
+    old = write(log.path.parent / "proxy/stand-in.TOKEN", "ghp_Shorter123")
+    postern.env["TOKEN"] = VALUE
+    early = postern.start("env")
+    assert f"TOKEN={old.read_text()}" in postern("env", env={"POSTERN_TEST_STORE_SPEEDUP": 20}).ok()
+    postern.proxy()
+    assert early.wait() == 0 and f"TOKEN={old.read_text()}" in early.out
+    assert len(old.read_text()) == len(VALUE)
+
+
+@pytest.mark.tls
+def test_it_waits_5_s_for_another_postern_to_unlock_the_state(postern, log, cleanup):
+    postern.config("[inspect api.test]\n")
+    postern("env").ok()
+    lock = os.open(log.path.parent / "proxy", os.O_RDONLY)
+    cleanup.callback(os.close, lock)
+    fcntl.flock(lock, fcntl.LOCK_EX)
+    patient, start = postern.start("env"), time.monotonic()
+    result = postern("env", env={"POSTERN_TEST_STORE_SPEEDUP": 10})
+    assert 5 / 10 <= time.monotonic() - start < 4
+    fcntl.flock(lock, fcntl.LOCK_UN)
+    assert (result.returncode, result.stdout) == (1, "") and "another postern" in result.stderr
+    assert patient.wait() == 0 and "bundle.pem" in patient.out
+
+
+@pytest.mark.tls
+def test_a_certificate_file_may_be_4_mib_and_no_more(postern, host, log, scratch):
+    """The bundle that holds it is larger, and has to be read again."""
+    names = [f"{number}.{'x' * 60}.test" for number in range(500)]
+    large = host.ca.issue(scratch, *names).certificate.read_text()
+    roots = (large * (4194304 // len(large))).rjust(4194304, "\n")
+    other = write(scratch / "other.pem", large)
+    postern.config(f"[inspect api.test]\n[tls]\nca = {other} {write(scratch / 'ca.pem', roots)}\n")
+    assert variables(postern) == variables(postern)
+    assert (log.path.parent / "proxy/bundle.pem").stat().st_size > 4194304
+    write(scratch / "ca.pem", roots + "\n")
+    result = postern("env")
+    assert result.returncode == 1 and "ca.pem: it is larger than 4194304" in result.stderr
+
+
+@pytest.mark.tls
+def test_an_authority_that_cannot_sign_for_hosts_is_refused(postern, host, log, scratch):
+    postern.config("[inspect api.test]\n")
+    expired = host.ca.issue(scratch, "old", days=(-9, -1))
+    rsa = postern.outside("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj",
+                          "/CN=rsa", "-keyout", "-").ok()
+    for pem, cause in [(expired.certificate.read_text() + expired.key.read_text(), "has expired"),
+                       (rsa, "not an ECDSA key")]:
+        write(log.path.parent / "proxy/authority.key", pem, 0o600)
+        result = postern("env")
+        assert result.returncode == 1 and cause in result.stderr and "Remove" in result.stderr
