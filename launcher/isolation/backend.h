@@ -4,7 +4,7 @@
  *     supervisor                          init                       command
  *     prepare, spawn  ----------------->  furnish
  *     (compiles the filter)               terminal, Landlock rules
- *     attach          <----- ready -----
+ *     attach          <----- ready -----  bars new privileges
  *                     ------ start ---->  fork  ------------------>  confines itself, execs
  *                     <----- ended -----  ends what is left
  *

@@ -25,14 +25,18 @@ static bool bar_regaining(void)
     return errno == EINVAL || errno == EPERM;
 }
 
+bool privileges_seal(struct fault *fault)
+{
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || !bar_regaining())
+        return fault_errno(fault, "cannot bar new privileges");
+    return true;
+}
+
 bool privileges_drop(struct fault *fault)
 {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
 
     /* The ambient set goes with the permitted one. */
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || !bar_regaining() ||
-        syscall(SYS_capset, &header, none) < 0)
-        return fault_errno(fault, "cannot drop privileges");
-    return true;
+    return syscall(SYS_capset, &header, none) == 0 || fault_errno(fault, "cannot drop privileges");
 }

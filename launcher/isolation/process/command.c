@@ -60,13 +60,18 @@ static bool install_filter(int filter, const struct launch *launch, struct fault
     return true;
 }
 
-static void reset_signals(void)
+bool command_bequeath(struct fault *fault)
 {
-    sigset_t none;
-
     /* This fails for the few that cannot be changed. */
     for (int number = 1; number < NSIG; number++)
         (void)signal(number, SIG_DFL);
+    return privileges_seal(fault);
+}
+
+static void unblock_signals(void)
+{
+    sigset_t none;
+
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
 }
@@ -116,7 +121,7 @@ void command_exec(const struct command_start *start, const struct launch *launch
         !install_filter(start->filter, launch, &fault) ||
         (launch->request.trial == NULL && !limits_apply(&launch->limits, &fault)))
         channel_fail(&launch->channel, STATUS_OWN_FAILURE, &fault);
-    reset_signals();
+    unblock_signals();
     environ = start->variables.at;
     if (launch->request.trial != NULL)
         _exit(launch->request.trial(launch->request.events.context));

@@ -15,5 +15,12 @@ struct command_start {
 /* In init: copies all that the exec needs, since postern's arguments are wiped before it. */
 bool command_prepare(struct command_start *start, const struct launch *launch, struct fault *fault);
 
-/* Takes on every guard and execs, or reports why not. */
+/*
+ * In init, whose signals are all blocked: sets the signal actions and the bar on new privileges
+ * that the command inherits. Init keeps its capabilities, which also keep the command from tracing
+ * it.
+ */
+bool command_bequeath(struct fault *fault);
+
+/* After command_bequeath: takes on every other guard and execs, or reports why not. */
 _Noreturn void command_exec(const struct command_start *start, const struct launch *launch);

@@ -91,7 +91,7 @@ static bool watch_signals(struct init *init, struct fault *fault)
     if (init->launch->guards.shares_host)
         sigaddset(&watched, FAMILY_END_SIGNAL);
     init->signals = signalfd(-1, &watched, SFD_CLOEXEC);
-    if (init->signals < 0 || signal(SIGCHLD, SIG_DFL) == SIG_ERR)
+    if (init->signals < 0)
         return fault_errno(fault, "cannot watch the sandbox's processes");
     return true;
 }
@@ -287,8 +287,12 @@ void init_main(struct launch *launch)
 
     if (!set_up(&init, &fault))
         channel_fail(&launch->channel, STATUS_OWN_FAILURE, &fault);
-    if (report_ready(launch))
+    if (report_ready(launch)) {
+        /* A hundred calls, which cost a launch nothing while the supervisor attaches. */
+        if (!command_bequeath(&fault))
+            channel_fail(&launch->channel, STATUS_OWN_FAILURE, &fault);
         serve(&init);
+    }
     family_end_all(launch->guards.shares_host);
     _exit(STATUS_OWN_FAILURE);
 }
