@@ -1,7 +1,7 @@
 """Tries Python statements outside a sandbox and inside, and tells how each one ended."""
 import json
 
-from degraded import PYTHON
+from degraded import PYTHON, denying
 
 PROGRAM = """
 import ctypes, errno, fcntl, json, os, resource, sys, termios
@@ -10,7 +10,7 @@ libc = ctypes.CDLL(None, use_errno=True)
 seccomp = ctypes.CDLL("libseccomp.so.2")
 
 def call(name, *args):
-    number = seccomp.seccomp_syscall_resolve_name(name.encode())
+    number = int(name) if name.isdigit() else seccomp.seccomp_syscall_resolve_name(name.encode())
     args = [ctypes.c_long(each) if isinstance(each, int) else each for each in args]
     if (result := libc.syscall(number, *args)) < 0:
         raise OSError(ctypes.get_errno(), name)
@@ -61,6 +61,21 @@ def outside(postern, statements, **options):
 
 def inside(postern, statements, *flags, **options):
     return json.loads(postern.run(*flags, "--", *_argv(statements), **options).ok())
+
+
+def answers_of_the_filter(postern, calls):
+    """Maps each "NAME ARGUMENT..." to the errno that postern's filter gives, or else to EXDEV.
+
+    None reaches the kernel. An outer filter knows them by a mark in their last argument, and of two
+    filters that refuse a call the inner one chooses the errno.
+    """
+    mark, statements = 0x706f7374, {}
+    for each in calls:
+        name, *arguments = each.split()
+        statements[each] = f"call({name!r}, {', '.join((arguments + ['0'] * 5)[:5])}, {mark})"
+    names = {each.split()[0] for each in calls}
+    return inside(postern, statements,
+                  wrapper=denying(*(f"{name},5&0xffffffff={mark}:EXDEV" for name in names)))
 
 
 def assert_all_work(results):

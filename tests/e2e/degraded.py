@@ -4,7 +4,7 @@ import pytest
 PYTHON = "/usr/bin/python3"
 
 # Each rule is CALL[,ARGUMENT&MASK=VALUE...]:RESULT, an errno or "success". With "notify", the
-# filter has a listener, which stays open in this process.
+# filter has a listener, which stays open in this process. CALL is a name or a number.
 FILTER = """
 import ctypes, errno, os, re, subprocess, sys
 library = ctypes.CDLL("libseccomp.so.2")
@@ -18,8 +18,9 @@ for rule in sys.argv[1:end]:
         argument, mask, value = (int(each, 0) for each in re.split("[&=]", condition))
         words += [7 << 32 | argument, mask, value]
     action = 0x7fc00000 if result == "notify" else 0x50000 | getattr(errno, result, 0)
+    number = int(call) if call.isdigit() else library.seccomp_syscall_resolve_name(call.encode())
     assert library.seccomp_rule_add_array(
-        context, action, library.seccomp_syscall_resolve_name(call.encode()), len(conditions),
+        context, action, number, len(conditions),
         (ctypes.c_uint64 * len(words))(*words)) == 0, rule
 assert library.seccomp_load(context) == 0
 if library.seccomp_notify_fd(context) >= 0:

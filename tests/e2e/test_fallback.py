@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 import degraded
-from attempts import assert_all_work, assert_none_works, assert_only_outside, inside, outside
+from attempts import (answers_of_the_filter, assert_all_work, assert_none_works,
+                      assert_only_outside, inside, outside)
 from degraded import PYTHON, cap_landlock, on_kernels
 from rig import machine, wait_for, write
 
@@ -102,6 +103,11 @@ def test_files_outside_keep_their_content_and_metadata(postern, fallback, abi, s
         "fchmod": f"os.chmod(os.open({path!r}, 0), 0o666)",
         "through proc": f"os.chmod('/proc/self/fd/%d' % os.open({path!r}, os.O_PATH), 0o666)",
         "chown": f"os.chown({path!r}, -1, os.getgid())",
+        "lchown": f"os.lchown({path!r}, -1, os.getgid())",
+        "fchown": f"os.fchown(os.open({path!r}, 0), -1, os.getgid())",
+        "fchownat": f"call('fchownat', -100, b{path!r}, -1, os.getgid(), 0)",
+        "fchmodat": f"call('fchmodat', -100, b{path!r}, 0o666)",
+        "fchmodat2": f"call('452', -100, b{path!r}, 0o666, 0)",
         "utime": f"os.utime({path!r}, (1, 1))",
         "acl": f"os.setxattr({path!r}, 'system.posix_acl_access', bytes([2, 0, 0, 0]))",
         "truncate": f"os.truncate({path!r}, 0)",
@@ -131,6 +137,31 @@ def test_no_ioctl_changes_a_file_that_is_open_for_reading(postern, fallback):
     statements = {name: f"call('ioctl', -1, {number}, 0)" for name, number in requests.items()}
     assert set(inside(postern, statements).values()) == {"ENOTSUP"}
     assert set(outside(postern, statements).values()) == {"EBADF"}
+
+
+def test_the_filter_refuses_what_namespaces_would_put_out_of_reach(postern, fallback):
+    """463, 466 and 469 are setxattrat, removexattrat and file_setattr."""
+    cap_landlock(postern, 2)
+    expected = {
+        **dict.fromkeys("shmget shmat shmctl semget semop semtimedop semctl msgget msgsnd msgrcv "
+                        "msgctl mq_open mq_unlink utime utimes futimesat 463 466 469".split(),
+                        "ENOSYS"),
+        **{f"{form}{verb}xattr": "ENOTSUP"
+           for form in ("", "l", "f") for verb in ("set", "remove")},
+        "sendto -1 0 0 MSG_FASTOPEN": "ENOTSUP",
+        "sendmmsg -1 0 0 MSG_FASTOPEN": "ENOTSUP",
+        "setsockopt -1 IPPROTO_IPV6 IPV6_RTHDR": "EPERM",
+        "ioctl -1 0x8902": "EPERM",  # SIOCSPGRP
+        "open 0 os.O_TRUNC": "EPERM",
+        "open 0 os.O_ACCMODE": "EPERM",
+        "open 0 os.O_RDONLY": "EXDEV",
+    }
+    assert answers_of_the_filter(postern, expected) == expected
+
+
+def test_a_process_stays_readable_to_the_broker(postern, fallback):
+    assert_all_work(inside(postern, {
+        "undumpable": "call('prctl', 4, 0); open('a', 'w'); os.chmod('a', 0o600)"}))
 
 
 def test_files_inside_can_have_their_metadata_changed(postern, fallback, workspace):
@@ -318,6 +349,11 @@ print("a listener of its own:", listener >= 0 or os.strerror(ctypes.get_errno())
     finally:
         for pid in held:
             subprocess.run(["kill", "-CONT", str(pid)], stderr=subprocess.DEVNULL)
+
+
+def test_no_signal_is_sent_to_every_process(postern, fallback):
+    cap_landlock(postern, 5)
+    assert inside(postern, {"null signal": "os.kill(-1, 0)"}) == {"null signal": "EPERM"}
 
 
 def test_no_signal_is_sent_outside_by_way_of_a_descriptor(postern, fallback):

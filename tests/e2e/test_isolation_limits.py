@@ -152,6 +152,17 @@ def test_memory_is_named_when_the_kernel_picks_init_to_kill(postern, cgroup):
     assert process.wait(30) == 137 and "memory = 64M" in process.err
 
 
+def test_a_cgroup_without_both_controllers_is_not_relied_on(postern, cgroup):
+    write(cgroup.parent / "cgroup.subtree_control", "pids\n")
+    assert postern.sh("ulimit -d", *limit(memory="64M")).ok() == "65536\n"
+
+
+def test_in_network_mode_the_rlimit_stays_beside_the_cgroup(postern, cgroup):
+    """There the command can write the cgroup's files."""
+    assert postern.sh("ulimit -d", "--mode", "network", *limit(memory="64M")).ok() == "65536\n"
+    assert int((cgroup / "memory.max").read_text()) == 64 << 20
+
+
 def test_root_is_told_that_processes_are_not_limited(postern):
     postern.outside("mkdir", "-p", "/tmp/root/project", root=True).ok()
     result = postern.run(*limit(processes=20), "true", root=True, env={"HOME": "/tmp/root"},

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from attempts import (assert_all_work, assert_none_works, assert_only_outside, inside, outside)
+from attempts import (answers_of_the_filter, assert_all_work, assert_none_works,
+                      assert_only_outside, inside, outside)
 from degraded import PYTHON, cap_landlock, denying, on_kernels
 from rig import running, wait_for, write
 
@@ -49,10 +50,16 @@ def test_no_privilege_is_left(postern, isolation, root, workspace):
     assert (status["NoNewPrivs"], status["Seccomp"]) == ("1", "2")
     if root:
         assert int(status["CapBnd"], 16) == 0
+        assert_all_work(inside(postern, {"securebits": "assert call('prctl', 27) == 0xef"},
+                               **options))
         # Opened and closed again: nothing is written.
         assert_none_works(inside(postern, {
             "sysctl": "open('/proc/sys/kernel/hostname', 'r+')",
             "chroot": "os.chroot('/')"}, **options))
+
+
+def test_a_caller_that_ignores_children_still_gets_the_status(postern, isolation):
+    assert postern.sh("exit 7", wrapper=["env", "--ignore-signal=CHLD"]).returncode == 7
 
 
 def test_signals_start_at_their_defaults(postern, isolation):
@@ -97,6 +104,19 @@ def test_the_filter_answers_before_the_kernel_does(postern, isolation):
     assert inside(postern, statements) == expected
     unconfined = outside(postern, statements)
     assert [each for each in expected if unconfined[each] == expected[each] != "ENOSYS"] == []
+
+
+def test_the_filter_refuses_what_a_capability_would_open(postern, isolation):
+    """The kernel refuses most of these too, with the same errno. 467 is open_tree_attr."""
+    expected = {
+        **dict.fromkeys("umount2 pivot_root move_mount fsopen fsconfig fsmount fspick 467 "
+                        "mount_setattr request_key open_by_handle_at init_module finit_module "
+                        "delete_module kexec_load kexec_file_load syslog".split(), "EPERM"),
+        "io_uring_enter": "ENOSYS", "io_uring_register": "ENOSYS",
+        "socketpair AF_INET": "EAFNOSUPPORT", "socket 16 3 1": "EPROTONOSUPPORT",
+        "getppid": "EXDEV",
+    }
+    assert answers_of_the_filter(postern, expected) == expected
 
 
 def compile_c(postern, workspace, source, *flags):
@@ -164,11 +184,14 @@ def test_init_is_out_of_reach(postern, isolation):
 @on_kernels(5)
 def test_processes_outside_are_out_of_reach(postern, isolation, abi):
     cap_landlock(postern, abi)
-    pid = postern.spawn("sleep", "60").pid
+    pid, queued = postern.spawn("sleep", "60").pid, "(ctypes.c_int * 32)(0, 0, -1)"
     assert_only_outside(postern, {
         "signal": f"os.kill({pid}, 0)",
         "group": f"os.killpg({pid}, 0)",
         "thread": f"call('tgkill', {pid}, {pid}, 0)",
+        "tkill": f"call('tkill', {pid}, 0)",
+        "queued": f"call('rt_sigqueueinfo', {pid}, 0, {queued})",
+        "queued for a thread": f"call('rt_tgsigqueueinfo', {pid}, {pid}, 0, {queued})",
         "pidfd": f"call('pidfd_send_signal', os.pidfd_open({pid}), 0, 0, 0)",
         "limits": f"resource.prlimit({pid}, resource.RLIMIT_CORE, (0, 0))",
         "variables": f"open('/proc/{pid}/environ')",
