@@ -1,3 +1,4 @@
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
@@ -13,8 +14,12 @@ static bool read_input(const char *path, struct buffer *text, struct fault *faul
     AUTO_CLOSE int fd =
         strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
 
-    return (fd >= 0 && storage_read_fd(fd, SOURCES_SIZE_MAX, text)) ||
-           fault_errno(fault, "cannot read %s", path);
+    if (fd >= 0 && storage_read_fd(fd, SOURCES_SIZE_MAX, text))
+        return true;
+    if (errno == EFBIG)
+        return fault_set(fault, "cannot read %s: it is larger than %d MiB", path,
+                         SOURCES_SIZE_MAX >> 20);
+    return fault_errno(fault, "cannot read %s", path);
 }
 
 static int import_main(const struct arguments *arguments)

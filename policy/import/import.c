@@ -70,18 +70,28 @@ void import_add(struct import *import, enum import_key key, struct slice item, c
     import->notes.failed |= spelled.failed || import->items[key].failed;
 }
 
+/* As in a piece that was copied from the middle of a JSON file. */
+static bool starts_member(struct slice line)
+{
+    struct slice rest = slice_skip(line, 1);
+    struct slice name;
+
+    return slice_starts(line, "\"") && slice_cut(&rest, '"', &name) &&
+           slice_starts(slice_trim(rest), ":");
+}
+
 /* Broken JSON must not pass for a list, in which its denied hosts would be allowed ones. */
 static bool is_json(struct slice text)
 {
+    const char ending = ini_line_ending(text);
     struct slice line;
 
     while (text.length > 0) {
-        (void)slice_cut(&text, '\n', &line);
+        (void)slice_cut(&text, ending, &line);
         line = slice_trim(line);
         /* A list may have an IPv6 address in brackets. */
-        if (slice_starts(line, "{") ||
-            (slice_starts(line, "[") && (memchr(line.at, ':', line.length) == NULL ||
-                                         memchr(line.at, '"', line.length) != NULL)))
+        if (slice_starts(line, "{") || starts_member(line) ||
+            (slice_starts(line, "[") && (!slice_has(line, ':') || slice_has(line, '"'))))
             return true;
     }
     return false;
@@ -91,11 +101,9 @@ bool import_read(struct import *import, struct slice text, struct fault *fault)
 {
     text =
         slice_skip(text, slice_starts(text, INI_BYTE_ORDER_MARK) ? strlen(INI_BYTE_ORDER_MARK) : 0);
-    if (text.length > 0 && memchr(text.at, '\0', text.length) != NULL)
+    if (slice_has(text, '\0'))
         return fault_set(fault, "1: the file has NUL bytes: save it as UTF-8 text");
-    if (!is_json(text))
-        import_read_lines(import, text);
-    else if (!import_read_json(import, text, fault))
+    if (!(is_json(text) ? import_read_json : import_read_lines)(import, text, fault))
         return false;
     return !import->notes.failed || fault_set(fault, "1: out of memory");
 }

@@ -37,4 +37,4 @@ void import_free(struct import *import);
 void import_add(struct import *import, enum import_key key, struct slice item, const char *where);
 void import_leave(struct import *import, const char *where, const char *why);
 bool import_read_json(struct import *import, struct slice text, struct fault *fault);
-void import_read_lines(struct import *import, struct slice text);
+bool import_read_lines(struct import *import, struct slice text, struct fault *fault);

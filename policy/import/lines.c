@@ -16,6 +16,12 @@ struct access {
     struct list allowed, denied;
 };
 
+static void access_free(struct access *access)
+{
+    list_free(&access->allowed);
+    list_free(&access->denied);
+}
+
 struct cursor {
     struct slice rest;
     char ending;
@@ -69,22 +75,28 @@ static bool has_name(const struct list *names, struct slice name)
     return false;
 }
 
-static void read_access(struct slice line, struct access *access)
+/* False past the limit. A denial that was dropped could turn its list into allowed hosts. */
+static bool read_access(struct slice line, struct access *access)
 {
     struct slice word;
 
     if (!ini_next_item(&line, false, &word) || !slice_is(word, "http_access") ||
         !ini_next_item(&line, false, &word))
-        return;
+        return true;
 
     const bool denies = slice_is(word, "deny");
     access->any = true;
     while (ini_next_item(&line, false, &word)) {
         const bool negated = slice_starts(word, "!");
         struct list *names = denies != negated ? &access->denied : &access->allowed;
-        if (names->count < ACCESS_NAMES_MAX)
-            list_add(names, slice_skip(word, negated));
+        const struct slice name = slice_skip(word, negated);
+        if (has_name(names, name))
+            continue;
+        if (names->count == ACCESS_NAMES_MAX)
+            return false;
+        list_add(names, name);
     }
+    return true;
 }
 
 /* `line` starts after the word "acl". */
@@ -118,8 +130,7 @@ static void read_acl(struct import *import, struct slice line, const struct acce
 
 static bool is_host_like(struct slice word)
 {
-    return memchr(word.at, '.', word.length) != NULL || memchr(word.at, ':', word.length) != NULL ||
-           slice_is_nocase(word, "localhost");
+    return slice_has(word, '.') || slice_has(word, ':') || slice_is_nocase(word, "localhost");
 }
 
 /* A title, a column's heading or a directive would otherwise pass for hosts with short names. */
@@ -133,19 +144,29 @@ static bool is_all_hosts(struct slice line)
     return true;
 }
 
+/* The addresses to which a block list in the form of /etc/hosts sends its names. */
+static bool is_sink(struct slice word)
+{
+    return slice_is(word, "0.0.0.0") || slice_is(word, "127.0.0.1") || slice_is(word, "::") ||
+           slice_is(word, "::1");
+}
+
 static void read_hosts(struct import *import, struct slice line, const char *where)
 {
     AUTO_BUFFER struct buffer scratch = {0};
     struct slice names = line;
     struct slice word;
 
-    if (ini_next_item(&names, true, &word) && names.length > 0 &&
-        (slice_is(word, "0.0.0.0") || slice_is(word, "127.0.0.1"))) {
+    if (ini_next_item(&names, true, &word) && names.length > 0 && is_sink(word)) {
         if (!import->list_denies) {
             import_leave(import, where, "it is a line of a block list: import it with --deny");
             return;
         }
         line = names;
+        if (ini_next_item(&names, true, &word) && slice_is_nocase(word, "localhost")) {
+            import_leave(import, where, "it gives localhost its address, and blocks nothing");
+            return;
+        }
     }
     if (!is_all_hosts(line)) {
         list_printf(&import->notes,
@@ -160,16 +181,20 @@ static void read_hosts(struct import *import, struct slice line, const char *whe
     }
 }
 
-void import_read_lines(struct import *import, struct slice text)
+bool import_read_lines(struct import *import, struct slice text, struct fault *fault)
 {
-    struct access access = {0};
+    __attribute__((cleanup(access_free))) struct access access = {0};
     AUTO_BUFFER struct buffer joined = {0};
     struct cursor cursor = begin(text, &joined);
     struct slice line;
     struct slice word;
 
     while (next_line(&cursor, &line))
-        read_access(line, &access);
+        if (!read_access(line, &access))
+            return fault_set(
+                fault,
+                "%u: http_access allows or denies more than %d lists: import the file in parts",
+                cursor.number, ACCESS_NAMES_MAX);
     for (cursor = begin(text, &joined); next_line(&cursor, &line);) {
         struct slice rest = line;
         (void)ini_next_item(&rest, false, &word);
@@ -182,6 +207,5 @@ void import_read_lines(struct import *import, struct slice text)
             read_hosts(import, line, cursor.where);
     }
     import->notes.failed |= joined.failed || access.allowed.failed || access.denied.failed;
-    list_free(&access.allowed);
-    list_free(&access.denied);
+    return true;
 }

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
@@ -21,6 +22,11 @@ bool slice_is(struct slice slice, const char *text);
 bool slice_is_nocase(struct slice slice, const char *text);
 bool slice_starts(struct slice slice, const char *prefix);
 bool slice_ends(struct slice slice, const char *suffix);
+
+static inline bool slice_has(struct slice slice, char byte)
+{
+    return slice.length > 0 && memchr(slice.at, byte, slice.length) != NULL;
+}
 
 /* Drops the first `count` bytes, or all if there are fewer. */
 struct slice slice_skip(struct slice slice, size_t count);
