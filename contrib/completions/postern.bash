@@ -5,7 +5,7 @@ _postern_offer() {
 }
 
 _postern_presets() {
-    "$1" presets 2>/dev/null | sed -n 's/^ *@\{0,1\}\([a-z][a-z0-9_-]*\)  .*/\1/p'
+    "$1" presets 2>/dev/null | sed -n 's/^@\([[:alnum:]_.-]*\)  .*/\1/p'
 }
 
 _postern_rules() {

@@ -1,7 +1,7 @@
 # Completion for fish. Commands and options are read from postern's own --help.
 
 function __postern_presets
-    postern presets 2>/dev/null | string replace -rf '^ *@?([a-z][a-z0-9_-]*)  .*' '$1'
+    postern presets 2>/dev/null | string replace -rf '^@([\w.-]+)  .*' '$1'
 end
 
 function __postern_words

@@ -49,6 +49,7 @@ def section(text, title):
 def test_completions_match_the_help(postern, home, workspace, shell):
     write(home / ".zshrc", ZSH_SETUP)
     write(workspace / "policy.ini")
+    write(postern.user_file.parent / "presets/Work.2.ini")
     commands = section(postern("--help").ok(), "Commands")
     assert {"run", "proxy", "log"} <= commands
     expected = {
@@ -61,6 +62,7 @@ def test_completions_match_the_help(postern, home, workspace, shell):
         "postern run --allow @py": {"@pypi"},
         "postern allow @py": {"@pypi"},
         "postern presets py": {"pypi"},
+        "postern presets Wo": {"Work.2"},
         "postern run --allow a.test whoam": {"whoami"},
         "postern run -- whoam": {"whoami"},
         "postern run --quiet postern pre": {"presets"},
