@@ -48,7 +48,7 @@ static bool check_effect(const struct policy *policy, const char *rule)
     struct target target;
     struct fault why;
 
-    if (rule[0] != '@' && explain_wide_rule(rule, &why))
+    if (explain_wide_rule(rule, &why))
         fault_say("warning: %s", why.text);
     if (!pattern_parse_target(&target, slice_of(rule), PORT_HTTPS, &why))
         return true;

@@ -219,14 +219,16 @@ static bool apply_requests(struct loader *loader, struct slice line, enum role r
             return fault_set(loader->fault, "a quote is not closed");
 
         const bool is_path = slice_starts(word, "/");
-        if (is_path ? !add_requests(loader, role, chosen, word)
-                    : !value_choice(word, methods, &method, loader->fault))
-            return is_path ? false
-                           : fault_set(loader->fault,
-                                       "a request rule is METHOD /PATH, such as GET /repos/**: %s",
-                                       loader->fault->text);
-        if (!is_path)
+        if (is_path) {
+            if (!add_requests(loader, role, chosen, word))
+                return false;
+        } else if (value_choice(word, methods, &method, loader->fault)) {
             chosen = (after_path ? 0 : chosen) | UINT32_C(1) << method;
+        } else {
+            return fault_set(loader->fault,
+                             "a request rule is METHOD /PATH, such as GET /repos/**: %s",
+                             loader->fault->text);
+        }
         after_path = is_path;
     }
     return after_path || fault_set(loader->fault, "a path must follow the method, such as /**");

@@ -63,9 +63,10 @@ bool apply_git(struct loader *loader, struct slice value)
 
 bool apply_name(struct loader *loader, struct slice value)
 {
-    if (memchr(value.at, '/', value.length) != NULL || memchr(value.at, ' ', value.length) != NULL)
+    if (slice_has(value, '/') || slice_has(value, ' ') || slice_has(value, ','))
         return fault_set(loader->fault,
-                         "%s takes names alone, with no folder or argument: \"%.*s\"",
+                         "%s takes names alone, with no folder, argument or quotes round several: "
+                         "\"%.*s\"",
                          loader->at.key->name, SLICE_ARGS(value));
     return add_item(loader, value);
 }
@@ -77,8 +78,7 @@ static bool apply_path(struct loader *loader, struct slice value, bool opens)
     const struct slice after_home = slice_skip(value, slice_starts(value, "$HOME/"));
 
     /* Messages quote paths, so an untrusted file could read the caller's variables in them. */
-    if (memchr(after_home.at, '$', after_home.length) != NULL &&
-        !floors_admit(loader, POWER_TRUSTED))
+    if (slice_has(after_home, '$') && !floors_admit(loader, POWER_TRUSTED))
         return true;
     if (!value_expand(value, loader->policy->places.home, &path, loader->fault))
         return opens && errno == ENOENT && loader_skip(loader, "%s", loader->fault->text);
@@ -92,8 +92,24 @@ bool apply_opened_path(struct loader *loader, struct slice value)
     return apply_path(loader, value, true);
 }
 
+/* Whether a blank or a comma stands where one path seems to end and the next to start. */
+static bool looks_like_list(struct slice value)
+{
+    for (size_t i = 1; i + 1 < value.length; i++)
+        if ((value.at[i] == ' ' || value.at[i] == ',') &&
+            (strchr("/,", value.at[i - 1]) != NULL || strchr("*.~$/", value.at[i + 1]) != NULL))
+            return true;
+    return false;
+}
+
 bool apply_guarded_path(struct loader *loader, struct slice value)
 {
+    /* Quotes round a whole list would guard none of it, and nothing else would show that. */
+    if (looks_like_list(value))
+        list_printf(&loader->policy->warnings,
+                    "%s: \"%.*s\" is read as one path: for several, remove the quotes; for one, "
+                    "write ? for each blank and comma",
+                    loader_where(loader, &loader->at.origin), SLICE_ARGS(value));
     return apply_path(loader, value, false);
 }
 
@@ -145,8 +161,10 @@ bool apply_pass(struct loader *loader, struct slice value)
         return fault_set(loader->fault, "pass takes names alone: give %.*s a value with set",
                          SLICE_ARGS(name));
     if (!value_is_name(value, "_*"))
-        return fault_set(loader->fault, "\"%.*s\" is not a variable's name: write NAME or PREFIX_*",
-                         SLICE_ARGS(value));
+        return fault_set(
+            loader->fault,
+            "\"%.*s\" is not a variable's name: write NAME or PREFIX_*, in at most %d bytes",
+            SLICE_ARGS(value), VALUE_NAME_MAX);
     return add_item(loader, value);
 }
 

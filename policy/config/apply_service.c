@@ -103,8 +103,8 @@ bool apply_listener(struct loader *loader, struct slice value)
     if (colon == NULL || slice_is_nocase(host, "localhost"))
         host = slice_of("127.0.0.1");
     if (!has_port || (is_metrics && port == 0) ||
-        (memchr(host.at, ':', host.length) != NULL && !slice_ends(host, "]")) ||
-        !target_parse(listener, host, 1) || !listener->is_address)
+        (slice_has(host, ':') && !slice_ends(host, "]")) || !target_parse(listener, host, 1) ||
+        !listener->is_address)
         return fault_set(loader->fault,
                          "\"%.*s\" is not an address and port, such as 127.0.0.1:3128 or [::]:3128",
                          SLICE_ARGS(value));
@@ -138,7 +138,10 @@ bool apply_secret_heading(struct loader *loader, struct slice value)
     size_t *index = &loader->at.subject;
 
     if (!value_is_variable_name(value) || !value_is_name(value, "_"))
-        return fault_set(loader->fault, "a secret is named after its variable, as in GITHUB_TOKEN");
+        return fault_set(
+            loader->fault,
+            "a secret is named after its variable, as in GITHUB_TOKEN, in at most %d bytes",
+            VALUE_NAME_MAX);
     for (*index = 0; *index < policy->secret_count; ++*index)
         if (slice_is(value, policy->secrets[*index].name))
             return true;
@@ -223,7 +226,8 @@ bool apply_client_heading(struct loader *loader, struct slice value)
 
     if (!value_is_name(value, "-_.@"))
         return fault_set(loader->fault,
-                         "a client's name is at most 64 letters, digits and the marks - _ . @");
+                         "a client's name is at most %d letters, digits and the marks - _ . @",
+                         VALUE_NAME_MAX);
     for (*index = 0; *index < policy->client_count; ++*index)
         if (slice_is(value, policy->clients[*index].name))
             return true;

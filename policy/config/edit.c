@@ -11,10 +11,11 @@
 #include "policy/config/sources.h"
 #include "policy/config/storage.h"
 #include "policy/config/value.h"
+#include "policy/time/clock.h"
 
 enum {
     LOCK_PAUSE_NS = 5000000,
-    LOCK_TRIES = 2000,
+    LOCK_WAIT_S = 10,
 };
 
 /* One pass over the file. `out` gets the text up to `copied`, less the items that are removed. */
@@ -113,7 +114,7 @@ static void rewrite_line(struct pass *pass, const struct ini_entry *entry, struc
 static bool take_items(struct pass *pass, const struct ini_entry *entry)
 {
     AUTO_BUFFER struct buffer kept = {0};
-    const char *separator = memchr(entry->value.at, ',', entry->value.length) != NULL ? ", " : " ";
+    const char *separator = slice_has(entry->value, ',') ? ", " : " ";
     struct slice rest = entry->value;
     struct slice item;
     bool found = false;
@@ -163,9 +164,9 @@ static bool take_entry(void *context, const struct ini_entry *entry, struct faul
 
 static const char *line_ending(struct slice text)
 {
-    if (memchr(text.at, '\r', text.length) == NULL)
+    if (!slice_has(text, '\r'))
         return "\n";
-    return memchr(text.at, '\n', text.length) != NULL ? "\r\n" : "\r";
+    return slice_has(text, '\n') ? "\r\n" : "\r";
 }
 
 static void insert_rule(struct pass *pass)
@@ -208,15 +209,21 @@ bool edit_text(struct slice text, const char *name, const struct edit *edit, str
 static int lock_folder(const char *folder, struct fault *fault)
 {
     const struct timespec pause = {.tv_nsec = LOCK_PAUSE_NS};
+    const int64_t deadline = clock_now_ms() + clock_limit("EDIT", LOCK_WAIT_S * INT64_C(1000));
     AUTO_CLOSE int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
-    for (size_t tries = 0; fd >= 0 && tries < LOCK_TRIES; tries++) {
+    if (fd < 0) {
+        (void)fault_errno(fault, "cannot lock %s for editing", folder);
+        return -1;
+    }
+    do {
         /* Some network file systems cannot lock a folder. The replacement is still atomic. */
         if (flock(fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
             return storage_take(&fd);
         (void)nanosleep(&pause, NULL);
-    }
-    fault_format(fault, -1, "cannot lock %s for editing", folder);
+    } while (clock_now_ms() < deadline);
+    (void)fault_set(fault, "nothing was changed: another program has held the lock on %s for %d s",
+                    folder, LOCK_WAIT_S);
     return -1;
 }
 

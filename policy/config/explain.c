@@ -139,7 +139,14 @@ void explain_loosening(const struct policy *policy, struct buffer *out)
     add_settings(policy, true, out);
 }
 
-static bool is_wide(const struct domain_suffixes *suffixes, const char *rule, struct fault *why)
+/* The list of public suffixes, opened for the first rule that needs it. */
+struct suffix_check {
+    struct domain_suffixes *suffixes;
+    bool tried;
+};
+
+/* A missing list is warned of once. */
+static bool is_wide(struct suffix_check *check, const char *rule, struct fault *why)
 {
     struct pattern pattern;
 
@@ -147,7 +154,12 @@ static bool is_wide(const struct domain_suffixes *suffixes, const char *rule, st
         return false;
     if (pattern.kind == PATTERN_ANY)
         return !fault_set(why, "%s allows every host, so data can be sent anywhere", rule);
-    if (!domain_is_public_suffix(suffixes, pattern.name))
+    if (!check->tried) {
+        *check = (struct suffix_check){domain_suffixes_open(why), true};
+        if (check->suffixes == NULL)
+            return true;
+    }
+    if (check->suffixes == NULL || !domain_is_public_suffix(check->suffixes, pattern.name))
         return false;
     return !fault_set(why,
                       "%s covers a public suffix: anyone can get a name under %s, and "
@@ -157,29 +169,27 @@ static bool is_wide(const struct domain_suffixes *suffixes, const char *rule, st
 
 bool explain_wide_rule(const char *rule, struct fault *why)
 {
-    struct domain_suffixes *suffixes = domain_suffixes_open(why);
-    const bool wide = suffixes == NULL || is_wide(suffixes, rule, why);
+    struct suffix_check check = {0};
+    const bool wide = is_wide(&check, rule, why);
 
-    domain_suffixes_free(suffixes);
+    domain_suffixes_free(check.suffixes);
     return wide;
 }
 
 void explain_wide_rules(const struct policy *policy, struct list *warnings)
 {
+    struct suffix_check check = {0};
     struct fault why;
-    struct domain_suffixes *suffixes = domain_suffixes_open(&why);
 
-    if (suffixes == NULL)
-        list_add(warnings, slice_of(why.text));
-    for (size_t i = 0; suffixes != NULL && i < policy->ledger->setting_count; i++) {
+    for (size_t i = 0; i < policy->ledger->setting_count; i++) {
         const struct setting *setting = &policy->ledger->settings[i];
         AUTO_BUFFER struct buffer where = {0};
 
         if (setting->key == NULL || !keys_grants_hosts(setting->key) ||
-            !is_wide(suffixes, setting->text, &why))
+            !is_wide(&check, setting->text, &why))
             continue;
         policy_add_origin(&setting->origin, &where);
         list_printf(warnings, "%s: %s", buffer_text(&where), why.text);
     }
-    domain_suffixes_free(suffixes);
+    domain_suffixes_free(check.suffixes);
 }

@@ -29,6 +29,9 @@ bool floors_admit_rank(struct loader *loader, uint64_t looseness, enum power to_
     struct key_state *state = &loader->states[keys_index(loader->at.key)];
     const struct origin *origin = &loader->at.origin;
 
+    /* A pin outlasts the other layers' values, so `postern trust` shows this whatever they are. */
+    if (origin->layer == LAYER_WORKSPACE && to_loosen == POWER_TRUSTED && looseness > 0)
+        loader->at.needs_trust = true;
     if (binds(loader, &state->floor_origin) && looseness > state->floor)
         return refuse(loader, "it is looser than the floor set", &state->floor_origin);
     if (origin->layer == LAYER_WORKSPACE && state->is_ranked && looseness > state->looseness) {

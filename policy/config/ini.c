@@ -51,8 +51,7 @@ static size_t closing_quote(struct slice text, size_t i)
 
 static bool has_quote(struct slice text)
 {
-    return text.length > 0 && (memchr(text.at, '"', text.length) != NULL ||
-                               memchr(text.at, '\'', text.length) != NULL);
+    return slice_has(text, '"') || slice_has(text, '\'');
 }
 
 bool ini_next_item(struct slice *rest, bool commas, struct slice *item)
@@ -300,7 +299,7 @@ static int take_pair(void *user, const char *section, const char *name, const ch
 
 char ini_line_ending(struct slice text)
 {
-    return text.length > 0 && memchr(text.at, '\n', text.length) == NULL ? '\r' : '\n';
+    return text.length > 0 && !slice_has(text, '\n') ? '\r' : '\n';
 }
 
 bool ini_read(struct slice text, const char *name, ini_callback *callback, void *context,

@@ -6,6 +6,7 @@
 
 #include "policy/config/ledger.h"
 #include "policy/config/storage.h"
+#include "policy/net/domain.h"
 
 enum {
     WORKSPACE_FILE_SIZE_MAX = 64 << 10,
@@ -117,6 +118,7 @@ void sources_watch(struct policy *policy, const struct policy *failed)
 void policy_freeze(struct policy *policy,
                    bool (*could_write)(const void *context, const char *path), const void *context)
 {
+    domain_prepare_for_sandbox();
     policy->ledger->could_write = could_write;
     policy->ledger->context = context;
     for (size_t i = 0; i < policy->source_count; i++)

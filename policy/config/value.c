@@ -10,7 +10,6 @@
 #include "policy/text/spelling.h"
 
 enum {
-    NAME_LENGTH_MAX = 64,
     FRACTION_DIGITS_MAX = 2, /* three would be a thousands separator to many people */
 };
 
@@ -108,8 +107,10 @@ bool value_duration(struct slice text, uint64_t *ms, struct fault *fault)
             return true;
         }
     }
-    return fault_set(fault, "\"%.*s\" is not a length of time: write one like 90s, 10m or 1h30m",
-                     SLICE_ARGS(text));
+    return fault_set(
+        fault,
+        "\"%.*s\" is not a length of time from 1ms to 3650d: write one like 90s, 10m or 1h30m",
+        SLICE_ARGS(text));
 }
 
 bool value_size(struct slice text, uint64_t *bytes, struct fault *fault)
@@ -152,6 +153,9 @@ bool value_choice(struct slice text, const char *const *choices, size_t *index, 
         spelling_offer(&spelling, choices[i]);
         buffer_printf(&all, "%s%s", i > 0 ? " | " : "", choices[i]);
     }
+    if (!spelling_is_close(&spelling))
+        return fault_set(fault, "unknown value \"%.*s\". It is one of: %s", SLICE_ARGS(text),
+                         buffer_text(&all));
     return fault_set(fault, "unknown value \"%.*s\"; did you mean \"%s\"? It is one of: %s",
                      SLICE_ARGS(text), spelling.nearest, buffer_text(&all));
 }
@@ -173,7 +177,7 @@ bool value_is_name(struct slice text, const char *others)
         if (!isalnum((uint8_t)text.at[i]) &&
             (text.at[i] == '\0' || strchr(others, text.at[i]) == NULL))
             return false;
-    return text.length > 0 && text.length <= NAME_LENGTH_MAX && text.at[0] != '-' &&
+    return text.length > 0 && text.length <= VALUE_NAME_MAX && text.at[0] != '-' &&
            text.at[0] != '.';
 }
 
@@ -195,14 +199,15 @@ static bool expand_variable(struct slice *rest, const char *home, struct buffer 
                             struct fault *fault)
 {
     const bool braces = slice_starts(*rest, "{");
-    char name[NAME_LENGTH_MAX + 1];
+    char name[VALUE_NAME_MAX + 1];
 
     *rest = slice_skip(*rest, braces);
 
     const struct slice typed = take_while(rest, is_variable_byte);
     errno = EINVAL;
-    if (!value_is_variable_name(typed) || !slice_copy(typed, name, sizeof(name)) ||
-        (braces && !slice_starts(*rest, "}")))
+    if (!slice_copy(typed, name, sizeof(name)))
+        return fault_set(fault, "a variable's name is longer than %d bytes", VALUE_NAME_MAX);
+    if (!value_is_variable_name(typed) || (braces && !slice_starts(*rest, "}")))
         return fault_set(fault, "a $ starts $NAME or ${NAME}: write $$ for the character itself");
     *rest = slice_skip(*rest, braces);
 

@@ -4,6 +4,10 @@
 #include "policy/text/buffer.h"
 #include "policy/text/fault.h"
 
+enum {
+    VALUE_NAME_MAX = 64
+};
+
 /* 90 (seconds), 500ms, 10m, 1.5h, 1h30m. Never 0. */
 bool value_duration(struct slice text, uint64_t *ms, struct fault *fault);
 
@@ -22,7 +26,7 @@ bool value_choice(struct slice text, const char *const *choices, size_t *index,
 /* Whether two words are the same but for case, "-" and "_". */
 bool value_same_word(struct slice typed, const char *known);
 
-/* Letters, digits and `others`, with no "-" or "." first, and no more than 64 of them. */
+/* Letters, digits and `others`, with no "-" or "." first, and at most VALUE_NAME_MAX. */
 bool value_is_name(struct slice text, const char *others);
 bool value_is_variable_name(struct slice text);
 

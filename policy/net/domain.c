@@ -31,6 +31,12 @@ static void *find_function(const char *library, const char *name)
     return function;
 }
 
+void domain_prepare_for_sandbox(void)
+{
+    if (getenv("LD_LIBRARY_PATH") != NULL)
+        (void)FUNCTION(idn2, idn2_to_ascii_8z);
+}
+
 enum domain_answer domain_to_ascii(struct slice unicode, char out[HOST_MAX + 1],
                                    struct fault *fault)
 {

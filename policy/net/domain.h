@@ -13,6 +13,12 @@ enum domain_answer {
     DOMAIN_UNKNOWN /* with a fault */
 };
 
+/*
+ * LD_LIBRARY_PATH may name a folder that a command will write. Where it is set, this opens at once
+ * what a reload may need, so that the supervisor never takes a library from the command.
+ */
+void domain_prepare_for_sandbox(void);
+
 /* Whether a name in UTF-8 has a valid ASCII form, which it writes to `out`. */
 enum domain_answer domain_to_ascii(struct slice unicode, char out[HOST_MAX + 1],
                                    struct fault *fault);

@@ -189,6 +189,5 @@ bool path_is_pattern(struct slice pattern)
         if (!slice_is(segment, "**") && memmem(segment.at, segment.length, "**", 2) != NULL)
             return false;
     }
-    return memchr(pattern.at, '?', pattern.length) == NULL &&
-           memchr(pattern.at, '#', pattern.length) == NULL;
+    return !slice_has(pattern, '?') && !slice_has(pattern, '#');
 }

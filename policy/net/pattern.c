@@ -17,11 +17,6 @@ static const struct {
     {"ws", PORT_HTTP},     {"ssh", PORT_SSH},   {"git", 9418},
 };
 
-static bool has(struct slice text, char byte)
-{
-    return text.length > 0 && memchr(text.at, byte, text.length) != NULL;
-}
-
 /* Cuts a URL down to its authority, and leaves anything else as it is. */
 static bool strip_url(struct slice *text, uint16_t *port, struct slice *path, struct fault *fault)
 {
@@ -71,7 +66,7 @@ static bool split_ports(struct slice *host, struct slice *ports)
         return false;
 
     const struct slice before = {host->at, (size_t)(last - host->at)};
-    if (has(before, ':') && !has(before, ']') && !has(before, '/'))
+    if (slice_has(before, ':') && !slice_has(before, ']') && !slice_has(before, '/'))
         return false;
     *ports = slice_skip(*host, before.length + 1);
     *host = before;
@@ -90,7 +85,7 @@ static enum domain_answer parse_name(struct slice text, char out[HOST_MAX + 1], 
 {
     if (target_copy_name(text, out))
         return DOMAIN_YES;
-    if (is_ascii(text) || has(text, '\0') || text.length > UNICODE_NAME_MAX)
+    if (is_ascii(text) || slice_has(text, '\0') || text.length > UNICODE_NAME_MAX)
         return DOMAIN_NO;
     return domain_to_ascii(text, out, fault);
 }
@@ -105,7 +100,7 @@ static bool parse_address(struct slice text, struct address *address, uint64_t *
         text = (struct slice){text.at + 1, text.length - 2};
 
     const bool has_bits = slice_cut(&text, '/', &host);
-    const bool is_six = has(host, ':');
+    const bool is_six = slice_has(host, ':');
     if (is_six && !all_in_brackets && slice_starts(host, "[") && slice_ends(host, "]"))
         host = (struct slice){host.at + 1, host.length - 2};
     if ((all_in_brackets && !is_six) || !address_parse(address, host))
@@ -152,12 +147,12 @@ static bool explain_bad_host(struct slice whole, struct slice name, struct fault
     const char *why = "is not a host name, an address or a range";
 
     if (slice_cut(&rest, '/', &head) && head.length > 0) {
-        if (!address_parse(&address, head) && !has(head, '['))
+        if (!address_parse(&address, head) && !slice_has(head, '['))
             return refuse_path(head, fault);
         why = "is not a range: write one like 10.1.0.0/16 or 2001:db8::/32";
-    } else if (has(name, '*')) {
+    } else if (slice_has(name, '*')) {
         why = "has a misplaced *: write *.example.com, or a range like 10.1.0.0/16";
-    } else if (has(name, '#') || has(name, ';')) {
+    } else if (slice_has(name, '#') || slice_has(name, ';')) {
         why = "is not a host: put a space before a comment, and spaces or commas between hosts";
     }
     return fault_set(fault, "\"%.*s\" %s", SLICE_ARGS(whole), why);
@@ -196,7 +191,7 @@ static bool parse_authority(struct pattern *pattern, struct slice text, uint16_t
     struct slice head;
 
     *pattern = (struct pattern){.ports = {port, port}};
-    if (has(text, '@'))
+    if (slice_has(text, '@'))
         return fault_set(fault, "a host has no user name or password: remove what ends with @");
     if (split_ports(&text, &ports) && !parse_ports(ports, &pattern->ports)) {
         if (slice_cut(&ports, '/', &head))
@@ -219,7 +214,7 @@ bool pattern_parse(struct pattern *pattern, struct slice text, struct fault *fau
     if (port == 0 && text.length > 1 && slice_ends(text, "/"))
         text.length--;
     /* A password with a slash in it has ended the authority early. */
-    if (has(path, '@') && !slice_starts(path, "/@"))
+    if (slice_has(path, '@') && !slice_starts(path, "/@"))
         return fault_set(fault,
                          "a host rule has no user name, password or path: write the host alone");
     if (!parse_authority(pattern, text, port, fault))

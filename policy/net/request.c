@@ -131,7 +131,7 @@ struct verdict rules_judge_request(const struct rules *rules, const struct targe
     if (path.length == 0)
         path = slice_of("/");
     /* No client sends a fragment, and servers differ on whether it is part of the path. */
-    if (memchr(path.at, '#', path.length) != NULL)
+    if (slice_has(path, '#'))
         return refuse_unclear(&trial);
 
     trial.all_habits |= path_habits(path);

@@ -148,7 +148,7 @@ bool target_parse(struct target *target, struct slice authority, uint16_t defaul
 
     if (slice_starts(rest, "[")) {
         rest = slice_skip(rest, 1);
-        if (!slice_cut(&rest, ']', &host) || memchr(host.at, ':', host.length) == NULL ||
+        if (!slice_cut(&rest, ']', &host) || !slice_has(host, ':') ||
             (rest.length > 0 && rest.at[0] != ':'))
             return false;
         rest = slice_skip(rest, 1);

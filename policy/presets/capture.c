@@ -7,11 +7,11 @@
 #include <spawn.h>
 #include <stdlib.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "policy/config/storage.h"
 #include "policy/files/outside.h"
+#include "policy/time/clock.h"
 
 enum {
     PATIENCE_S = 20,
@@ -52,15 +52,14 @@ static int start(char *const *words, char *const *variables, int output, pid_t *
     return error;
 }
 
-/* Reads until the child has ended and the pipe is empty. False if that takes too long or too much.
- */
+/* Reads until the child has ended and the pipe is empty. False past the time or the size. */
 static bool collect(pid_t child, int input, struct buffer *out, int *status)
 {
-    const time_t deadline = time(NULL) + PATIENCE_S;
+    const int64_t deadline = clock_now_ms() + clock_limit("INIT", PATIENCE_S * INT64_C(1000));
     char chunk[4096];
     bool ended = false;
 
-    while (time(NULL) < deadline && out->length <= OUTPUT_MAX) {
+    while (clock_now_ms() < deadline && out->length <= OUTPUT_MAX) {
         struct pollfd ready = {.fd = input, .events = POLLIN};
         const ssize_t got = poll(&ready, 1, POLL_MS) > 0 ? read(input, chunk, sizeof(chunk)) : -1;
 
@@ -72,7 +71,8 @@ static bool collect(pid_t child, int input, struct buffer *out, int *status)
             return true;
         if (got == 0)
             input = -1;
-        ended = waitpid(child, status, WNOHANG) == child;
+        /* If the caller ignores SIGCHLD, a child that has ended is an error here. */
+        ended = waitpid(child, status, WNOHANG) != 0;
     }
     if (!ended && kill(child, SIGKILL) == 0)
         (void)waitpid(child, status, 0);

@@ -57,8 +57,9 @@ static void propose_unless_own(const struct policy *policy, const char *path,
     AUTO_BUFFER struct buffer old = {0};
     struct fault fault;
     const bool is_missing = !storage_read(path, SOURCES_SIZE_MAX, &old, &fault) && errno == ENOENT;
+    const char *mark = strstr(buffer_text(&old), MIRRORS_MARK);
 
-    if (!is_missing && strstr(buffer_text(&old), MIRRORS_MARK) == NULL)
+    if (!is_missing && (mark == NULL || mark > strchrnul(old.at, '\n')))
         printf("Keeping your own %s.\n", path);
     else if (strcmp(buffer_text(&old), buffer_text(content)) != 0)
         propose(policy, path, content, files);

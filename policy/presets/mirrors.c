@@ -6,10 +6,6 @@
 #include "policy/config/value.h"
 #include "policy/net/pattern.h"
 
-enum {
-    URLS_MAX = 64
-};
-
 static bool is_plain(struct slice text)
 {
     for (size_t i = 0; i < text.length; i++)
@@ -39,7 +35,7 @@ const char *mirrors_add_url(struct slice url, bool channel, struct list *urls)
         at_sign = memrchr(url.at, '@', (size_t)(at_sign - url.at));
     url = slice_skip(url, at_sign != NULL ? (size_t)(at_sign - url.at) + 1 : 0);
 
-    const bool has_path = memchr(url.at, '/', url.length) != NULL;
+    const bool has_path = slice_has(url, '/');
     buffer_printf(&clean, "%.*s//", SLICE_ARGS(scheme));
     while (slice_cut(&url, '/', &part)) {
         if (channel && slice_is(part, "t"))
@@ -53,7 +49,7 @@ const char *mirrors_add_url(struct slice url, bool channel, struct list *urls)
     if (clean.failed || !is_plain(buffer_slice(&clean)) ||
         !pattern_parse_target(&target, buffer_slice(&clean), 0, &ignored))
         return NULL;
-    if (urls->count < URLS_MAX && !list_has(urls, clean.at))
+    if (urls->count < MIRRORS_URLS_MAX && !list_has(urls, clean.at))
         list_add(urls, buffer_slice(&clean));
     for (size_t i = 0; i < urls->count; i++)
         if (strcmp(urls->at[i], clean.at) == 0)

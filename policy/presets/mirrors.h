@@ -4,6 +4,10 @@
 #include "policy/text/buffer.h"
 #include "policy/text/list.h"
 
+enum {
+    MIRRORS_URLS_MAX = 64
+};
+
 /* Postern writes a file again only if it has this on its first line. */
 #define MIRRORS_MARK "(written by postern init)"
 

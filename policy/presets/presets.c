@@ -102,7 +102,10 @@ bool presets_find(struct policy *policy, const struct policy *old, const struct 
     bool passed_over = false;
 
     if (!value_is_name(query->name, "-_."))
-        return fault_set(fault, "\"@%.*s\" is not a preset's name", SLICE_ARGS(query->name));
+        return fault_set(fault,
+                         "\"@%.*s\" is not a preset's name, which is at most %d letters, digits "
+                         "and the marks - _ .",
+                         SLICE_ARGS(query->name), VALUE_NAME_MAX);
     for (enum shelf shelf = 0; shelf < SHELVES; shelf++) {
         if (!may_search(query->layer, shelf))
             continue;

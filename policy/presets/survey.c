@@ -122,7 +122,7 @@ static void find_urls(const struct tool *tool, const struct reading *reading, co
     }
 }
 
-static bool has_word(struct slice text, const char *word)
+static bool names_host(struct slice text, const char *host)
 {
     struct slice line;
     struct slice item;
@@ -131,7 +131,7 @@ static bool has_word(struct slice text, const char *word)
         if (!slice_starts(line, "allow"))
             continue;
         while (ini_next_item(&line, true, &item))
-            if (slice_is(item, word))
+            if (slice_is(slice_skip(item, slice_starts(item, ".")), host))
                 return true;
     }
     return false;
@@ -147,7 +147,7 @@ static bool add_rules(const struct list *urls, struct slice built_in, struct lis
 
     for (size_t i = 0; i < urls->count; i++) {
         if (!pattern_parse_target(&target, slice_of(urls->at[i]), 0, &ignored) ||
-            has_word(built_in, target.host))
+            names_host(built_in, target.host))
             continue;
         is_mirror = true;
         if (target.port == PORT_HTTP || target.port == PORT_HTTPS)
@@ -185,6 +185,10 @@ static void write_preset(const struct tool *tool, const char *answer, struct sur
             tool->reader(slice_of(answer), &urls, &result->settings);
         else if (i == 0 || tool->readings[i].from != NULL)
             find_urls(tool, &tool->readings[i], answer, &urls);
+        if (urls.count == MIRRORS_URLS_MAX)
+            (void)fault_set(&result->problem, "any URL after the first %d is passed over",
+                            MIRRORS_URLS_MAX);
+        result->preset.failed |= urls.failed;
         if (add_rules(&urls, built_in.text, &rules))
             add_variables(&tool->readings[i], &urls, &variables);
     }

@@ -1,9 +1,11 @@
 """The layers of configuration, and the commands that show and change them."""
+import fcntl
 import os
 import re
+import time
 
 import pytest
-from rig import wait_for, write
+from rig import SOURCE, linux, wait_for, write
 
 
 def verdict(postern, *args, **options):
@@ -91,6 +93,33 @@ def test_editors_at_once_lose_no_rule(postern):
     assert all(name in postern.user_file.read_text() for name in names)
 
 
+def lock_folder(postern, cleanup):
+    folder = os.open(postern.config("").parent, os.O_RDONLY)
+    cleanup.callback(os.close, folder)
+    fcntl.flock(folder, fcntl.LOCK_EX)
+    return folder
+
+
+def test_an_edit_waits_for_the_lock(postern, cleanup):
+    folder = lock_folder(postern, cleanup)
+    editor = postern.start("allow", "a.test")
+    time.sleep(0.3)
+    assert editor.poll() is None
+    postern.config("[network]\ndeny = b.test\n")
+    fcntl.flock(folder, fcntl.LOCK_UN)
+    assert editor.wait(30) == 0
+    assert postern.user_file.read_text() == "[network]\ndeny = b.test\nallow = a.test\n"
+
+
+def test_an_edit_gives_up_on_the_lock_after_10_s(postern, cleanup):
+    lock_folder(postern, cleanup)
+    began = time.monotonic()
+    result = postern("allow", "a.test", env={"POSTERN_TEST_EDIT_SPEEDUP": 20})
+    assert 10 / 20 <= time.monotonic() - began < 9
+    assert result.returncode == 1 and "held the lock" in result.stderr
+    assert "for 10 s" in result.stderr and postern.user_file.read_text() == ""
+
+
 def test_a_wildcard_over_a_public_suffix_is_warned_of(postern):
     assert postern("allow", "*.example.com").stderr == ""
     for rule in "*.com", ".github.io":
@@ -108,6 +137,15 @@ def test_here_is_for_the_enclosing_work_tree_alone(postern, home, workspace):
     assert not verdict(postern, "a.test", cwd=home / "other/project")
     assert verdict(postern, "--workspace", workspace, "a.test", cwd=home)
     assert "no workspace" in postern("allow", "--here", "a.test", cwd=home).stderr
+
+
+def test_another_users_git_entry_does_not_widen_the_workspace(postern, scratch, cleanup):
+    entry = write(scratch / ".git")
+    (scratch / "sub").mkdir()
+    assert f" {scratch}\n" in postern("config", cwd=scratch / "sub").ok()
+    linux.mount("/usr/bin/env", entry, flags=linux.MS_BIND)
+    cleanup.callback(linux.unmount, entry)
+    assert f" {scratch}/sub\n" in postern("config", cwd=scratch / "sub").ok()
 
 
 def test_a_workspace_loosens_only_with_the_content_that_was_trusted(postern, workspace):
@@ -150,6 +188,23 @@ def test_trust_shows_the_lines_that_could_apply_later(postern, workspace):
     shown = postern("trust", "--yes").ok()
     assert "allow = a.test" in shown and "write = $UNSET/a" in shown
     assert "a.test" not in postern("config").ok()
+
+
+def test_trust_shows_writable_git_whatever_the_other_layers_say(postern, workspace):
+    write(workspace / ".postern.ini", "[filesystem]\ngit = writable\n")
+    postern.config("[filesystem]\ngit = writable\n")
+    assert "git = writable" in postern("trust").stdout
+    postern.system_config("[filesystem]\ngit = read-only\n")
+    assert "git = writable" in postern("trust").stdout
+
+
+def test_quotes_round_several_guarded_paths_are_warned_of(postern, workspace):
+    secret = write(workspace / "a .b")
+    postern.config('[filesystem]\nhide = "secrets/ *.tfstate"\nprotect = "a, b"\n')
+    assert postern.run("true").stderr.count("is read as one path") == 2
+    postern.config('[filesystem]\nhide = "~/my files/a b.txt" a?.b\n')
+    assert "one path" not in postern.run("true").stderr
+    assert not verdict(postern, "--read", secret)
 
 
 def test_no_flag_is_a_pregrant(postern):
@@ -283,3 +338,43 @@ def test_a_library_that_is_opened_late_and_cannot_be_is_named(postern, scratch):
     assert result.returncode == 125
     assert "needs libidn2.so.0: install it, or write the xn-- form" in result.stderr
     assert "not checked for public suffixes" in postern("allow", "*.github.io").stderr
+    assert postern("allow", "a.test").stderr == ""
+    assert "allows every host" in postern("allow", "*").stderr
+    said = postern("config", "--allow", ".b.test").stderr
+    assert "allows every host" in said and said.count("not checked") == 1
+
+
+def test_no_reload_opens_a_library_that_the_command_wrote(postern, workspace):
+    (workspace / "lib").mkdir()
+    run = postern.start("run", "sh", "-c", "echo junk >lib/libidn2.so.0; touch made; exec sleep 60",
+                        env={"LD_LIBRARY_PATH": workspace / "lib"})
+    wait_for((workspace / "made").exists, lambda: run.err)
+    postern.config("[network]\ndeny = bücher.test\ntier = none\n")
+    wait_for(lambda: "next start" in run.err or "last good" in run.err, lambda: run.err)
+    assert "last good" not in run.err
+
+
+MANUAL = SOURCE / "man/postern.ini.5"
+
+
+def test_the_manuals_examples_mean_what_it_says(postern, workspace):
+    write(workspace / "a.tfstate")
+    page = MANUAL.read_text()
+    postern.config(re.search(r"^\.Bd -literal.*?\n(.*?)^\.Ed", page, re.S | re.M)[1])
+    postern("check", "github.com", "a.githubusercontent.com", "pypi.org", "git.example.com:22",
+            "localhost:11434").ok()
+    assert not verdict(postern, "gist.github.com") and not verdict(postern, "--read", "a.tfstate")
+    flags = [f"--set={each}" for each in re.findall(r"^\.Ql \\-\\-set '?(.*?)'?(?: \.)?$", page,
+                                                    re.M)]
+    shown = postern("config", *flags).ok()
+    assert "time = 1h" in shown and "[inspect api.github.com]\nallow = GET /**" in shown
+    rules = re.findall(r"^\.It Li (\S+) Ta", page, re.M)
+    assert len(rules) == 9
+    postern("config", *(f"--deny={rule}" for rule in rules)).ok()
+
+
+def test_the_manual_has_every_key_and_no_other():
+    keys = re.findall(r'KEY\(\w+, "(\w+)"', (SOURCE / "policy/config/keys.c").read_text())
+    items = "\n".join(re.findall(r"^\.It (Cm .* No = .*)", MANUAL.read_text(), re.M))
+    named = re.findall(r"(?:^|, )Cm ([\w ,]+?) No =", items, re.M)
+    assert keys and sorted(keys) == sorted(" , ".join(named).split(" , "))

@@ -1,4 +1,6 @@
 """Presets, the first config, and rules brought from other tools."""
+import time
+
 import pytest
 from rig import SOURCE, write
 
@@ -24,6 +26,20 @@ def test_presets_nest_eight_deep(postern):
         write(postern.user_file.parent / f"presets/p{level}.ini", f"[network]\nallow = {rule}\n")
     postern("check", "--allow", "@p8", "a.test").ok()
     assert "8 deep" in postern("check", "--allow", "@p9", "a.test").stderr
+
+
+def test_presets_are_named_10000_times_at_most(postern):
+    postern.config("[network]\n" + "allow = @gitlab\n" * 10000)
+    postern("check", "gitlab.com").ok()
+    result = postern("check", "--allow", "@gitlab", "gitlab.com")
+    assert result.returncode == 2 and "10000 times" in result.stderr
+
+
+def test_a_presets_name_is_at_most_64_bytes(postern):
+    for length in 64, 65:
+        write(postern.user_file.parent / f"presets/{'p' * length}.ini", "[network]\nallow = a.test")
+    postern("check", "--allow", "@" + "p" * 64, "a.test").ok()
+    assert "at most 64" in postern("check", "--allow", "@" + "p" * 65, "a.test").stderr
 
 
 @pytest.mark.parametrize("agent, key, folder", [
@@ -126,6 +142,56 @@ def test_init_keeps_credentials_out_and_the_users_own_files_in(postern, home):
     assert postern.user_file.read_text() == "[network]\nallow = @conda @pypi\n"
 
 
+def ask_go(postern, home, script, **options):
+    """What init shows when the only tool is a go that runs `script`."""
+    write(home / "bin/go", f"#!/bin/sh\nPATH=/usr/bin:/bin\n{script}\n", 0o755)
+    return postern("init", env={"PATH": home / "bin", **options.pop("env", {})}, **options)
+
+
+def test_init_waits_20_s_for_a_tool(postern, home):
+    assert "= a.test" in ask_go(postern, home, "sleep 0.2; echo https://a.test").stdout
+    began = time.monotonic()
+    result = ask_go(postern, home, "echo https://a.test; exec sleep 60",
+                    env={"POSTERN_TEST_INIT_SPEEDUP": 40})
+    assert 20 / 40 <= time.monotonic() - began < 15
+    assert "within 20 s" in result.stderr and "a.test" not in result.stdout
+
+
+def test_init_hears_a_tool_when_sigchld_is_ignored(postern, home):
+    result = ask_go(postern, home, "echo https://a.test",
+                    wrapper=["/usr/bin/env", "--ignore-signal=CHLD"])
+    assert "= a.test" in result.stdout
+
+
+def test_init_reads_1_mib_from_a_tool_or_its_settings(postern, home):
+    fake_tool(home / "bin", "cargo", "")
+    for size, is_read in (1 << 20, True), ((1 << 20) + 1, False):
+        write(home / "answer", "https://a.test".ljust(size))
+        write(home / ".cargo/config.toml", '[source.b]\nregistry = "https://b.test"'.ljust(size))
+        result = ask_go(postern, home, "cat ~/answer")
+        assert ("= a.test" in result.stdout) == ("= b.test" in result.stdout) == is_read
+        assert ("@go:" in result.stderr) == ("@cargo:" in result.stderr) == (not is_read)
+
+
+def test_init_takes_64_urls_from_a_tool(postern, home):
+    result = ask_go(postern, home, "seq -f https://h%g.test 65")
+    assert "= h64.test" in result.stdout and "h65.test" not in result.stdout
+    assert "after the first 64" in result.stderr
+
+
+def test_init_takes_no_built_in_host_for_a_mirror(postern, home):
+    fake_tool(home / "bin", "hf", "")
+    shown = ask_go(postern, home, "", env={"HF_ENDPOINT": "https://huggingface.co"}).stdout
+    assert "allow = @huggingface" in shown and "allow_private" not in shown
+
+
+def test_init_replaces_only_a_preset_that_starts_with_its_mark(postern, home):
+    path = write(postern.user_file.parent / "presets/go.ini", "# (written by postern init)\n")
+    assert "= a.test" in ask_go(postern, home, "echo https://a.test").stdout
+    path.write_text("# Mine\n" + path.read_text())
+    assert "Keeping your own" in ask_go(postern, home, "echo https://a.test").stdout
+
+
 def test_import_reads_settings_and_names_what_it_leaves(postern):
     result = postern("import", SAMPLES / "settings.json")
     assert rules_in(result.ok()) == [
@@ -162,3 +228,35 @@ def test_import_takes_no_title_or_block_list_for_allowed_hosts(postern):
     fenced = '```\n{"network": {"deniedDomains": [\n"a.test"\n]}}\n```\n'
     assert postern("import", "-", input=fenced).returncode == 2
     assert postern("import", "-", input="").returncode == 1
+
+
+@pytest.mark.parametrize("text", [
+    ":: ads.test\n::1 ads.test\n",
+    '"deniedDomains": [\n"ads.test"\n]\n',
+    '```\r{"network": {"deniedDomains": [\r"ads.test"\r]}}\r```\r',
+])
+def test_import_never_turns_a_denial_into_an_allow(postern, text):
+    result = postern("import", "-", input=text)
+    assert result.returncode != 0 and result.stdout == ""
+
+
+def test_import_of_a_hosts_file_leaves_localhost_alone(postern):
+    text = "127.0.0.1 localhost\n::1 localhost\n:: ads.test\n"
+    assert rules_in(postern("import", "--deny", "-", input=text).ok()) == ["deny = ads.test"]
+
+
+def test_import_follows_1024_of_squids_lists(postern):
+    text = "acl n1023 dstdomain a.test\nhttp_access allow n1023\n"
+    text += "".join(f"http_access deny n0 n{number}\n" for number in range(1024))
+    assert rules_in(postern("import", "-", input=text).ok()) == ["deny = a.test"]
+    result = postern("import", "-", input=text + "http_access deny n1024\n")
+    assert result.returncode == 2 and "more than 1024 lists" in result.stderr
+
+
+def test_a_file_to_import_is_at_most_64_mib(postern, scratch):
+    path = write(scratch / "hosts", "a.test\n#".ljust(64 << 20, "x"))
+    assert rules_in(postern("import", path).ok()) == ["allow = a.test"]
+    with path.open("a") as file:
+        file.write("x")
+    result = postern("import", path)
+    assert result.returncode == 2 and "larger than 64 MiB" in result.stderr

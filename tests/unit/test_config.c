@@ -81,6 +81,8 @@ TEST(what_is_unknown_or_ambiguous_names_its_line_and_fix)
         {"[network]\nallow = @npm", "postern init"},
         {"[network]\nallow = @pipy", "did you mean @pypi"},
         {"[network]\ndeny = @../x", "not a preset's name"},
+        {"[network]\nunlisted = whatever", "\"whatever\". It is one of: refuse | ask | allow"},
+        {"[sandbox]\ndeny_commands = \"a,b\"", "quotes round several"},
         {"[limits]\nmemory = 512", "give a unit"},
         {"[log]\nkeep = 1001", "from 0 to 1000"},
         {"[filesystem]\nhide = $POSTERN_UNSET/a", "$POSTERN_UNSET is not set"},
@@ -134,6 +136,48 @@ TEST(amounts_that_could_be_misread_are_refused)
         assert_false(value_size(slice_of(texts[i]), &amount, &fault));
         assert_false(value_duration(slice_of(texts[i]), &amount, &fault));
     }
+}
+
+static void assert_edge(const char *before, const char *under, const char *over, const char *after,
+                        const char *complaint)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    struct fault fault;
+
+    buffer_printf(&text, "%s%s%s", before, under, after);
+    policy_free(load((struct layer_texts){.user = text.at}));
+    buffer_truncate(&text, 0);
+    buffer_printf(&text, "%s%s%s", before, over, after);
+    assert_null(fixture_load((struct layer_texts){.user = text.at}, &fault));
+    assert_non_null(strstr(fault.text, complaint));
+}
+
+TEST(names_are_at_most_64_bytes)
+{
+    char name[65 + 1] = {0};
+
+    memset(name, 'N', 65);
+    assert_int_equal(setenv(name + 1, "/a", 1), 0);
+    assert_edge("[client ", name + 1, name, "]", "at most 64");
+    assert_edge("[secret ", name + 1, name, "]\nhosts = a.test", "at most 64");
+    assert_edge("[environment]\npass = ", name + 1, name, "", "at most 64");
+    assert_edge("[filesystem]\nhide = $", name + 1, name, "", "longer than 64");
+}
+
+TEST(a_file_name_is_at_most_4095_bytes)
+{
+    char name[4095 + 1] = {0};
+
+    memset(name, 'n', 4095);
+    assert_edge("[log]\nfile = /", name + 1, name, "", "longer than 4095");
+}
+
+TEST(amounts_stop_at_their_bounds)
+{
+    assert_edge("[limits]\ntime = ", "3650d", "3650d1ms", "", "to 3650d");
+    assert_edge("[limits]\nmemory = ", "1048576", "1048575", "", "give a unit");
+    assert_edge("[limits]\nprocesses = ", "2147483647", "2147483648", "", "to 2147483647");
+    assert_edge("[log]\nkeep = ", "1000", "1001", "", "to 1000");
 }
 
 TEST(every_built_in_preset_loads)
@@ -356,6 +400,9 @@ int main(void)
         cmocka_unit_test(what_is_unknown_or_ambiguous_names_its_line_and_fix),
         cmocka_unit_test(values_reach_their_fields),
         cmocka_unit_test(amounts_that_could_be_misread_are_refused),
+        cmocka_unit_test(names_are_at_most_64_bytes),
+        cmocka_unit_test(a_file_name_is_at_most_4095_bytes),
+        cmocka_unit_test(amounts_stop_at_their_bounds),
         cmocka_unit_test(every_built_in_preset_loads),
         cmocka_unit_test(no_workspace_file_weakens_a_floor),
         cmocka_unit_test(the_system_file_is_a_floor_for_the_user_too),

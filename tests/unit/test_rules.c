@@ -69,15 +69,15 @@ TEST(a_target_has_one_form_or_is_malformed)
 
 TEST(names_and_labels_are_bounded)
 {
-    char name[HOST_MAX + 1];
+    char name[254];
     struct target target;
 
     memset(name, 'a', sizeof(name));
     assert_true(target_from_host(&target, (struct slice){name, 63}, 1));
     assert_false(target_from_host(&target, (struct slice){name, 64}, 1));
     name[63] = name[127] = name[191] = '.';
-    assert_true(target_from_host(&target, (struct slice){name, HOST_MAX}, 1));
-    assert_false(target_from_host(&target, (struct slice){name, HOST_MAX + 1}, 1));
+    assert_true(target_from_host(&target, (struct slice){name, 253}, 1));
+    assert_false(target_from_host(&target, (struct slice){name, 254}, 1));
 }
 
 TEST(special_addresses_are_known_in_any_wrapping)
