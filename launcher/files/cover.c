@@ -142,8 +142,7 @@ static bool pin_late(int root, const struct entry *guard)
            path_beneath(parent, guard->above->path)) {
         AUTO_CLOSE int fd = tree_open(root, parent);
         AUTO_CLOSE int above = fd < 0 ? -1 : openat(fd, "..", O_PATH | O_CLOEXEC);
-        /* Removing a folder that is not empty fails either way, but as busy only if it is pinned.
-         */
+        /* Removing a full folder fails either way, but as busy only if it is pinned. */
         if (above >= 0 && unlinkat(above, path_name(parent), AT_REMOVEDIR) != 0 &&
             errno == ENOTEMPTY && !mount_bind(fd, fd, MOUNT_DEVICES))
             return false;

@@ -117,7 +117,7 @@ static int make_name(int parent, const char *name, bool folder)
     return open_without_links(parent, name);
 }
 
-int tree_make_parent(int base, const char *path)
+static int make_parent(int base, const char *path)
 {
     AUTO_CLOSE int fd = fcntl(base, F_DUPFD_CLOEXEC, 0);
     struct slice rest = slice_of(path);
@@ -140,14 +140,14 @@ int tree_make_parent(int base, const char *path)
 
 int tree_make(int base, const char *path, bool folder)
 {
-    AUTO_CLOSE int parent = tree_make_parent(base, path);
+    AUTO_CLOSE int parent = make_parent(base, path);
 
     return parent < 0 ? -1 : make_name(parent, path_name(path), folder);
 }
 
 bool tree_link(int base, const char *path, const char *target)
 {
-    AUTO_CLOSE int parent = tree_make_parent(base, path);
+    AUTO_CLOSE int parent = make_parent(base, path);
     const char *name = path_name(path);
     char old[PATH_MAX];
 
@@ -165,7 +165,7 @@ bool tree_link(int base, const char *path, const char *target)
 
 bool tree_write(int base, const char *path, struct slice content, mode_t mode)
 {
-    AUTO_CLOSE int parent = tree_make_parent(base, path);
+    AUTO_CLOSE int parent = make_parent(base, path);
     char draft[sizeof(".postern-2147483647")];
 
     if (parent < 0)

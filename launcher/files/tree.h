@@ -17,11 +17,10 @@ int tree_open_host(const char *path);
 /* For reading, through no link at all. An absolute path is taken as this process sees it. */
 int tree_open_file(int base, const char *path);
 
-/* Opens the folder that holds `path`, making what is missing and moving aside what is in the way.
+/*
+ * As tree_open, after making a folder or an empty file there if there is none. This and the next
+ * two make the folders above `path`, and move aside what is in their way.
  */
-int tree_make_parent(int base, const char *path);
-
-/* As tree_open, after making a folder or an empty file there if there is none. */
 int tree_make(int base, const char *path, bool folder);
 
 /* Makes a link, in place of another link, an empty file or an empty folder. */

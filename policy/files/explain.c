@@ -254,7 +254,7 @@ void plan_describe_credentials(const struct plan *plan, struct buffer *text)
         found += entry->reason == REASON_FOUND;
     }
     buffer_printf(text,
-                  "home is private; %zu well-known places and %zu in the workspace are hidden; "
+                  "home is private; %zu well-known place%s and %zu in the workspace are hidden; "
                   "variables are filtered",
-                  known, found);
+                  known, known == 1 ? "" : "s", found);
 }

@@ -1,5 +1,5 @@
+/* Proposes what a sandbox is given: the system, private folders, defaults, and named paths. */
 #include <errno.h>
-#include <glob.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -247,19 +247,17 @@ static bool grant_items(struct plan *plan, enum entry_kind kind, const struct it
     for (size_t i = 0; i < items->count; i++) {
         const struct item *item = &items->at[i];
         const struct entry model = {.kind = kind, .reason = REASON_LINE, .origin = item->origin};
-        glob_t matches = {0};
-        bool granted = true;
+        AUTO_LIST struct list paths = {0};
 
-        if (item->text[0] == '/' && strpbrk(item->text, "*?[") != NULL &&
-            access(item->text, F_OK) != 0 && glob(item->text, 0, NULL, &matches) == 0) {
-            for (size_t match = 0; granted && match < matches.gl_pathc; match++)
-                granted = grant_named(plan, model, base, matches.gl_pathv[match], fault);
-        } else {
-            granted = grant_named(plan, model, base, item->text, fault);
+        if (item->text[0] == '/' && path_has_wildcards(item->text) && access(item->text, F_OK) != 0)
+            path_list_matches(item->text, 0, &paths);
+        if (paths.count == 0)
+            list_add(&paths, slice_of(item->text));
+        plan->failed |= paths.failed;
+        for (size_t each = 0; each < paths.count; each++) {
+            if (!grant_named(plan, model, base, paths.at[each], fault))
+                return false;
         }
-        globfree(&matches);
-        if (!granted)
-            return false;
     }
     return true;
 }

@@ -1,4 +1,4 @@
-#include <dirent.h>
+/* Proposes the guards that go by path: postern's own files, credentials, and named paths. */
 #include <glob.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -17,35 +17,32 @@ static void guard(struct plan *plan, enum entry_kind kind, enum entry_reason rea
 
 static void guard_matches(struct plan *plan, struct entry model, const char *pattern)
 {
-    glob_t matches = {0};
-    const int result = glob(pattern, GLOB_PERIOD | GLOB_NOSORT, NULL, &matches);
+    AUTO_LIST struct list matches = {0};
 
-    plan->failed |= result == GLOB_NOSPACE;
-    for (size_t i = 0; result == 0 && i < matches.gl_pathc; i++) {
-        const char *name = path_name(matches.gl_pathv[i]);
+    path_list_matches(pattern, GLOB_PERIOD, &matches);
+    for (size_t i = 0; i < matches.count; i++) {
+        const char *name = path_name(matches.at[i]);
         if (strcmp(name, ".") != 0 && strcmp(name, "..") != 0)
-            layout_guard(plan, model, "/", matches.gl_pathv[i]);
+            layout_guard(plan, model, "/", matches.at[i]);
     }
-    globfree(&matches);
+    plan->failed |= matches.failed;
 }
 
 /* The folders that a pattern passes through, in which a lock would hide matches from glob. */
 static void hide_locked_on_way(struct plan *plan, struct entry model, const char *pattern)
 {
+    AUTO_LIST struct list folders = {0};
     char start[PATH_MAX];
 
     (void)slice_copy(slice_of(pattern), start, sizeof(start));
-    while (strpbrk(start, "*?[") != NULL && path_up(start)) {
-        glob_t folders = {0};
-        const int result = glob(start, GLOB_PERIOD | GLOB_NOSORT | GLOB_NOCHECK, NULL, &folders);
-        plan->failed |= result != 0;
-        for (size_t i = 0; result == 0 && i < folders.gl_pathc; i++) {
-            AUTO_ROUTE struct route route = {0};
-            if (path_resolve("/", folders.gl_pathv[i], &route))
-                (void)layout_hide_if_locked(plan, model, route.real);
-        }
-        globfree(&folders);
+    while (path_has_wildcards(start) && path_up(start))
+        path_list_matches(start, GLOB_PERIOD | GLOB_NOCHECK, &folders);
+    for (size_t i = 0; i < folders.count; i++) {
+        AUTO_ROUTE struct route route = {0};
+        if (path_resolve("/", folders.at[i], &route))
+            (void)layout_hide_if_locked(plan, model, route.real);
     }
+    plan->failed |= folders.failed;
 }
 
 static void hide_log(struct plan *plan, const char *file)
@@ -120,21 +117,18 @@ static const struct entry credential = {.kind = ENTRY_HIDE, .reason = REASON_CRE
 
 static void hide_link_targets(struct plan *plan, const char *home, const char *name)
 {
+    AUTO_LIST struct list links = {0};
     char path[PATH_MAX];
-    DIR *folder = path_join(path, home, name) ? opendir(path) : NULL;
-    const struct dirent *item;
 
-    if (folder == NULL)
-        return;
-    while ((item = readdir(folder)) != NULL) {
+    if (path_join(path, home, name))
+        path_list_links(path, &links);
+    for (size_t i = 0; i < links.count; i++) {
         AUTO_ROUTE struct route route = {0};
-        char link[PATH_MAX];
-        if (item->d_type == DT_LNK && strcmp(item->d_name, "known_hosts") != 0 &&
-            path_join(link, path, item->d_name) && path_resolve("/", link, &route) &&
-            route.type == S_IFREG)
+        if (strcmp(path_name(links.at[i]), "known_hosts") != 0 &&
+            path_resolve("/", links.at[i], &route) && route.type == S_IFREG)
             layout_guard_route(plan, credential, &route);
     }
-    (void)closedir(folder);
+    plan->failed |= links.failed;
 }
 
 static void hide_home_credentials(struct plan *plan, const char *home)
@@ -209,7 +203,7 @@ static void guard_items(struct plan *plan, enum entry_kind kind, const struct it
         if (path[0] != '/')
             continue;
         /* A file that is called like the pattern must not stand in for its matches. */
-        const bool pattern = strpbrk(path, "*?[") != NULL;
+        const bool pattern = path_has_wildcards(path);
         if (pattern) {
             guard_matches(plan, model, path);
             hide_locked_on_way(plan, model, path);

@@ -1,5 +1,4 @@
-/* Tables of well-known places and names. Each ends with NULL; paths start at home unless absolute.
- */
+/* Tables of well-known places and names. Each ends with NULL; a relative path starts at home. */
 #pragma once
 
 #include <stdbool.h>

@@ -21,13 +21,11 @@ static void list_safe_folders(const struct reach *reach, struct list *safe)
     }
 }
 
-static void outside_path(const struct policy *policy, struct buffer *path)
+static void join_safe_folders(const struct reach *reach, struct buffer *path)
 {
-    AUTO_REACH struct reach reach = {0};
     AUTO_LIST struct list safe = {0};
 
-    if (reach_init(&reach, policy))
-        list_safe_folders(&reach, &safe);
+    list_safe_folders(reach, &safe);
     for (size_t i = 0; i < safe.count; i++)
         buffer_printf(path, "%s%s", i > 0 ? ":" : "", safe.at[i]);
     /* An empty PATH would mean the current folder. */
@@ -97,14 +95,17 @@ void outside_environment(const struct policy *policy, bool strict, struct list *
     AUTO_REACH struct reach reach = {0};
     AUTO_BUFFER struct buffer path = {0};
 
-    variables->failed |= !reach_init(&reach, policy);
+    if (!reach_init(&reach, policy)) {
+        variables->failed = true;
+        return;
+    }
     for (char **each = environ; *each != NULL && !variables->failed; each++) {
         const struct slice variable = slice_of(*each);
         if (!slice_starts(variable, "PATH=") && !has_relative_folder(variable) &&
             !((strict || loads_code(variable)) && names_writable_place(&reach, *each)))
             list_add(variables, variable);
     }
-    outside_path(policy, &path);
+    join_safe_folders(&reach, &path);
     list_set_variable(variables, "PATH", buffer_text(&path));
     variables->failed |= path.failed;
 }

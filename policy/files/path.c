@@ -3,6 +3,8 @@
 #include <dirent.h>
 #include <endian.h>
 #include <errno.h>
+#include <fcntl.h>
+#include <glob.h>
 #include <mbedtls/md.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -136,7 +138,17 @@ bool path_up(char *path)
     return true;
 }
 
-void path_list_children(const char *path, struct list *children)
+static bool is_link(DIR *folder, const struct dirent *item)
+{
+    struct stat status;
+
+    if (item->d_type != DT_UNKNOWN)
+        return item->d_type == DT_LNK;
+    return fstatat(dirfd(folder), item->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+           S_ISLNK(status.st_mode);
+}
+
+static void list_names(const char *path, bool links_only, struct list *paths)
 {
     DIR *folder = opendir(path);
     const struct dirent *item;
@@ -144,10 +156,37 @@ void path_list_children(const char *path, struct list *children)
     if (folder == NULL)
         return;
     while ((item = readdir(folder)) != NULL) {
-        if (strcmp(item->d_name, ".") != 0 && strcmp(item->d_name, "..") != 0)
-            list_printf(children, "%s/%s", path[1] == '\0' ? "" : path, item->d_name);
+        if (strcmp(item->d_name, ".") != 0 && strcmp(item->d_name, "..") != 0 &&
+            (!links_only || is_link(folder, item)))
+            list_printf(paths, "%s/%s", path[1] == '\0' ? "" : path, item->d_name);
     }
     (void)closedir(folder);
+}
+
+void path_list_children(const char *path, struct list *children)
+{
+    list_names(path, false, children);
+}
+
+void path_list_links(const char *path, struct list *links)
+{
+    list_names(path, true, links);
+}
+
+bool path_has_wildcards(const char *path)
+{
+    return strpbrk(path, "*?[") != NULL;
+}
+
+void path_list_matches(const char *pattern, int flags, struct list *matches)
+{
+    glob_t found = {0};
+    const int result = glob(pattern, flags, NULL, &found);
+
+    matches->failed |= result != 0 && result != GLOB_NOMATCH;
+    for (size_t i = 0; result == 0 && i < found.gl_pathc; i++)
+        list_add(matches, slice_of(found.gl_pathv[i]));
+    globfree(&found);
 }
 
 bool path_is_locked(const struct stat *status)

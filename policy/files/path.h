@@ -47,6 +47,14 @@ bool path_up(char *path);
 /* Adds the path of each name in a folder. One that cannot be read has none. */
 void path_list_children(const char *path, struct list *children);
 
+/* The same, for the symbolic links alone. */
+void path_list_links(const char *path, struct list *links);
+
+bool path_has_wildcards(const char *path);
+
+/* Adds the paths that match a pattern. `flags` are those of glob(3). */
+void path_list_matches(const char *pattern, int flags, struct list *matches);
+
 /* Whether this is a folder of the user's own that the user may not list or search. */
 bool path_is_locked(const struct stat *status);
 

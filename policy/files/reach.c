@@ -2,7 +2,6 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <glob.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -31,16 +30,13 @@ static void add_root(struct reach *reach, const char *base, const char *path)
 
 static void add_matching_roots(struct reach *reach, const char *pattern)
 {
-    glob_t matches = {0};
+    AUTO_LIST struct list matches = {0};
 
-    if (pattern[0] != '/' || strpbrk(pattern, "*?[") == NULL)
-        return;
-
-    const int result = glob(pattern, GLOB_NOSORT, NULL, &matches);
-    reach->roots.failed |= result == GLOB_NOSPACE;
-    for (size_t i = 0; result == 0 && i < matches.gl_pathc; i++)
-        add_root(reach, "/", matches.gl_pathv[i]);
-    globfree(&matches);
+    if (pattern[0] == '/' && path_has_wildcards(pattern))
+        path_list_matches(pattern, 0, &matches);
+    for (size_t i = 0; i < matches.count; i++)
+        add_root(reach, "/", matches.at[i]);
+    reach->roots.failed |= matches.failed;
 }
 
 bool reach_names_cache(const char *name, const struct known_cache *cache)

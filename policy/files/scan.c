@@ -21,6 +21,7 @@ enum {
     FINE_TICK_NS = 20000000,
     COARSE_TICK_SECONDS = 2,
     ZFS_MAGIC = 0x2fc12fc1,
+    LISTING_BYTES = 32768,
     PLAIN_FOLDER = '-', /* beside enum scan_type: one to enter, but not to report */
 };
 
@@ -102,12 +103,14 @@ static bool index_memory(struct walk *walk)
     return true;
 }
 
-static bool recall(const struct walk *walk, const struct stat *folder, struct slice *names)
+static bool recall(const struct walk *walk, const char *path, struct stat *folder,
+                   struct slice *names)
 {
     const struct buffer *memory = &walk->scan->memory;
     struct head head;
 
-    if (walk->slots == NULL || folder->st_dev != walk->device)
+    if (walk->slots == NULL || fstatat(walk->root, path, folder, AT_SYMLINK_NOFOLLOW) != 0 ||
+        folder->st_dev != walk->device)
         return false;
     for (size_t slot = first_slot(walk, folder->st_ino); walk->slots[slot] != 0;
          slot = (slot + 1) % walk->slot_count) {
@@ -134,7 +137,7 @@ static void remember(struct walk *walk, const struct stat *folder, struct slice 
     buffer_add(&walk->memory, names);
 }
 
-static void note_name(struct walk *walk, DIR *folder, const struct dirent *item)
+static void note_name(struct walk *walk, int folder, const struct dirent64 *item)
 {
     const char *name = item->d_name;
     unsigned type = item->d_type;
@@ -142,7 +145,7 @@ static void note_name(struct walk *walk, DIR *folder, const struct dirent *item)
 
     if (name[0] == '.' && (name[1] == '\0' || strcmp(name, "..") == 0))
         return;
-    if (type == DT_UNKNOWN && fstatat(dirfd(folder), name, &status, AT_SYMLINK_NOFOLLOW) == 0)
+    if (type == DT_UNKNOWN && fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0)
         type = IFTODT(status.st_mode);
 
     const bool wanted = walk->scan->wants(walk->scan->context, name);
@@ -155,22 +158,26 @@ static void note_name(struct walk *walk, DIR *folder, const struct dirent *item)
     buffer_add(&walk->names, (struct slice){name, strlen(name) + 1});
 }
 
-static bool read_names(struct walk *walk, const char *path)
+/* False with errno set. fdopendir would add three system calls to these five. */
+static bool read_names(struct walk *walk, const char *path, struct stat *folder,
+                       struct slice *names)
 {
     AUTO_CLOSE int fd = openat(walk->root, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    DIR *folder = fd < 0 ? NULL : fdopendir(fd);
-    const struct dirent *item;
+    _Alignas(struct dirent64) char listing[LISTING_BYTES];
+    ssize_t length;
 
-    if (folder == NULL)
+    if (fd < 0 || fstat(fd, folder) != 0)
         return false;
-    (void)storage_take(&fd);
     buffer_truncate(&walk->names, 0);
-    for (errno = 0; (item = readdir(folder)) != NULL; errno = 0) {
-        walk->scan->names_read++;
-        note_name(walk, folder, item);
+    while ((length = getdents64(fd, listing, sizeof(listing))) > 0) {
+        for (ssize_t at = 0; at < length; walk->scan->names_read++) {
+            const struct dirent64 *item = (const void *)(listing + at);
+            note_name(walk, fd, item);
+            at += item->d_reclen;
+        }
     }
-    const bool whole = errno == 0 && !walk->names.failed;
-    return closedir(folder) == 0 && whole;
+    *names = buffer_slice(&walk->names);
+    return length == 0;
 }
 
 static void follow_names(struct walk *walk, const char *folder, struct slice names)
@@ -196,28 +203,32 @@ static void follow_names(struct walk *walk, const char *folder, struct slice nam
     }
 }
 
+/* A sandbox can lock a folder, or one above it, just while the scan passes, and then unlock it. */
+static void note_unread(struct walk *walk, const char *path)
+{
+    struct stat status;
+
+    if (errno != EACCES)
+        walk->scan->complete &= errno == ENOENT || errno == ENOTDIR || errno == ELOOP;
+    else if (fstatat(walk->root, path, &status, AT_SYMLINK_NOFOLLOW) != 0 ||
+             status.st_uid == geteuid())
+        walk->scan->found(walk->scan->context, path, SCAN_LOCKED);
+}
+
 static void visit(struct walk *walk, const char *folder)
 {
     const char *path = folder[0] == '\0' ? "." : folder;
     struct stat status;
     struct slice names;
 
-    if (fstatat(walk->root, path, &status, AT_SYMLINK_NOFOLLOW) != 0 || !S_ISDIR(status.st_mode))
-        return;
-    /* A sandbox could lock a folder to keep the next scan out, and unlock it afterwards. */
-    if (path_is_locked(&status)) {
+    if (!recall(walk, path, &status, &names) && !read_names(walk, path, &status, &names)) {
+        note_unread(walk, path);
+    } else if (path_is_locked(&status)) {
         walk->scan->found(walk->scan->context, path, SCAN_LOCKED);
-        return;
+    } else {
+        remember(walk, &status, names);
+        follow_names(walk, folder, names);
     }
-    if (!recall(walk, &status, &names)) {
-        if (!read_names(walk, path)) {
-            walk->scan->complete &= errno == EACCES || errno == ENOENT;
-            return;
-        }
-        names = buffer_slice(&walk->names);
-    }
-    remember(walk, &status, names);
-    follow_names(walk, folder, names);
 }
 
 static void visit_all(struct walk *walk)

@@ -15,7 +15,7 @@ enum scan_type {
     SCAN_FILE = 'f',
     SCAN_FOLDER = 'd',
     SCAN_LINK = 'l',
-    SCAN_LOCKED = 'x', /* a folder of the user's that cannot be read; always reported */
+    SCAN_LOCKED = 'x', /* a folder that the user is locked out of; always reported */
 };
 
 struct scan {

@@ -156,7 +156,7 @@ static void guard_plain_names(struct plan *plan, enum entry_kind kind, const str
     for (size_t i = 0; i < patterns->count; i++) {
         const struct item *item = &patterns->at[i];
         const struct entry model = {.kind = kind, .reason = REASON_LINE, .origin = item->origin};
-        if (item->text[0] != '/' && strpbrk(item->text, "*?[") == NULL)
+        if (item->text[0] != '/' && !path_has_wildcards(item->text))
             layout_guard(plan, model, plan->policy->places.workspace, item->text);
     }
 }
