@@ -24,7 +24,7 @@ static const char *mask_for(const struct plan *plan, const struct entry *guard, 
 
     if (S_ISDIR(type))
         return MOUNT_EMPTY;
-    if (workspace != NULL && path_within(guard->path, workspace) && plan->forbidden.count == 0 &&
+    if (workspace != NULL && path_within(guard->path, workspace) && !plan->git_writable &&
         plan->policy->sandbox.mode != MODE_NETWORK)
         return MOUNT_HIDDEN_LINK;
     return MOUNT_HIDDEN;
@@ -68,15 +68,15 @@ bool cover_has_slipped(int root, const struct entry *guard)
            (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) == 0;
 }
 
-/* The folders between a writable entry and its guards, each after those above it. */
+/* The folders between a writable entry and what covers the host's files in it, each after those
+ * above it. */
 static void list_parents(const struct plan *plan, const struct entry *writable,
                          struct list *parents)
 {
-    for (const struct entry *guard = writable + 1; guard < plan->entries + plan->count; guard++) {
-        if (guard->above != writable || guard->idle || guard->kind == ENTRY_BLOCK ||
-            !entry_is_guard(guard))
+    for (const struct entry *entry = writable + 1; entry < plan->entries + plan->count; entry++) {
+        if (entry->above != writable || entry->idle || entry->kind == ENTRY_BLOCK)
             continue;
-        const char *relative = path_after(guard->path, writable->path);
+        const char *relative = path_after(entry->path, writable->path);
         for (const char *slash = strchr(relative, '/'); slash != NULL;
              slash = strchr(slash + 1, '/')) {
             const size_t length = (size_t)(slash - relative);

@@ -1,4 +1,4 @@
-/* Prepares what outlasts a run: postern's folders, and each workspace's private home. */
+/* Prepares a workspace's private home: its dotfiles, and what earlier policies left in it. */
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
@@ -13,96 +13,9 @@
 enum {
     DOTFILE_MAX = 4 << 20,
     LEDGER_MAX = 4 << 20,
-    /* Reading fewer names than this costs less than saving them. */
-    SCAN_WORTH_SAVING = 500,
-    LOCK_TRIES = 3000,
-    LOCK_PAUSE_US = 10000,
+    LEDGER_COPY = 'c',
+    LEDGER_PLACE = 'p',
 };
-
-static bool make_own_folders(const struct plan *plan, struct fault *fault)
-{
-    const struct policy *policy = plan->policy;
-    char parent[PATH_MAX];
-
-    /* A config folder that cannot be made matters only if the sandbox could make it later. */
-    (void)slice_copy(slice_of(plan->reach.config), parent, sizeof(parent));
-    (void)path_up(parent);
-    if (!storage_make_folder(plan->reach.config, fault) && errno != EROFS &&
-        reach_could_write(&plan->reach, parent))
-        return false;
-    for (const struct entry *entry = plan->entries; entry < plan->entries + plan->count; entry++) {
-        if ((entry->reason == REASON_STATE || entry->reason == REASON_CACHE) &&
-            entry->type == S_IFDIR && !storage_make_folder(entry->path, fault))
-            return false;
-    }
-    /* Root could make the system's file, and in `network` mode so could its sandbox. */
-    if (policy->sandbox.mode == MODE_NETWORK && geteuid() == 0)
-        (void)mkdir(policy->places.system_folder, 0755);
-    return storage_make_folder(plan->folder, fault);
-}
-
-/* A later run, under another policy, must still doubt what this one leaves in these. */
-static bool record_writable(const struct plan *plan, struct fault *fault)
-{
-    char record[PATH_MAX];
-
-    for (const struct entry *entry = plan->entries; entry < plan->entries + plan->count; entry++) {
-        if (entry->kind != ENTRY_WRITE ||
-            (entry->reason != REASON_LINE && entry->reason != REASON_CACHE &&
-             entry->reason != REASON_REPOSITORY))
-            continue;
-        if (!reach_workspace_folder(&plan->reach, entry->path, record))
-            return fault_errno(fault, "cannot record that %s is writable", entry->path);
-        if (!storage_make_folder(record, fault))
-            return false;
-    }
-    return true;
-}
-
-/* The folder's name is a hash, so the path is kept in it for `clean` to show. */
-static bool claim_folder(struct site *site, struct fault *fault)
-{
-    const struct plan *plan = site->plan;
-    const char *workspace = plan->policy->places.workspace;
-
-    site->lock = open(plan->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (site->lock < 0)
-        return fault_errno(fault, "cannot open %s", plan->folder);
-    if (workspace != NULL && faccessat(site->lock, PARTS_PATH_FILE, F_OK, 0) != 0 &&
-        !tree_write(site->lock, PARTS_PATH_FILE, slice_of(workspace), 0600))
-        return fault_errno(fault, "cannot write in %s", plan->folder);
-    return true;
-}
-
-/* A sandbox could fill the workspace with folders to push a credential past the next scan's end. */
-static bool accept_partial_scan(const struct site *site, struct fault *fault)
-{
-    const struct plan *plan = site->plan;
-
-    if (plan->scan.root == NULL || plan->scan.complete ||
-        faccessat(site->lock, PARTS_PARTIAL_FILE, F_OK, 0) == 0)
-        return true;
-    if (faccessat(site->lock, PARTS_HOME, F_OK, 0) == 0 ||
-        faccessat(site->lock, PARTS_STRICT_HOME, F_OK, 0) == 0)
-        return fault_set(fault,
-                         "the workspace could be searched for credentials before, and now cannot: "
-                         "remove the folders that were added, or accept this with \"postern clean "
-                         "--here\"");
-    return tree_write(site->lock, PARTS_PARTIAL_FILE, slice_of(""), 0600) ||
-           fault_errno(fault, "cannot write in %s", plan->folder);
-}
-
-/* A file system without locks only loses the guard against `clean`. */
-static bool share_folder(const struct site *site, struct fault *fault)
-{
-    for (size_t i = 0; i < LOCK_TRIES; i++) {
-        if (flock(site->lock, LOCK_SH | LOCK_NB) == 0 || errno != EWOULDBLOCK)
-            return true;
-        (void)usleep(LOCK_PAUSE_US);
-    }
-    return fault_set(fault, "%s stays locked: wait for \"postern clean\" to end",
-                     site->plan->folder);
-}
 
 static const char *name_in_home(const struct entry *entry)
 {
@@ -117,7 +30,7 @@ static bool is_newer(struct timespec left, struct timespec right)
 }
 
 /* A copy, unlike a mount, can be replaced by a rename. Edits last until the original changes. */
-static bool copy_dotfile(int home, const struct entry *entry)
+static bool copy_dotfile(const struct site *site, int home, const struct entry *entry)
 {
     const char *name = name_in_home(entry);
     AUTO_CLOSE int copy = tree_open(home, name);
@@ -129,9 +42,14 @@ static bool copy_dotfile(int home, const struct entry *entry)
     /* The original may lie in a workspace, where a running sandbox can swap it for a link. */
     AUTO_CLOSE int original = tree_open_file(AT_FDCWD, entry->text);
     if (original < 0 || fstat(original, &real) != 0 || !S_ISREG(real.st_mode) ||
-        (copy >= 0 && fstat(copy, &old) == 0 && is_newer(old.st_mtim, real.st_ctim)) ||
-        !storage_read_fd(original, DOTFILE_MAX, &content))
+        (copy >= 0 && fstat(copy, &old) == 0 && is_newer(old.st_mtim, real.st_ctim)))
         return true;
+    if (!storage_read_fd(original, DOTFILE_MAX, &content)) {
+        site_notice(site,
+                    "%s %s, so it is not copied to the private home: show it with a read line",
+                    entry->text, errno == EFBIG ? "is too large" : "cannot be read");
+        return true;
+    }
     if (strcmp(name, ".gitconfig") != 0 && strcmp(name, ".config/git/config") != 0)
         return tree_write(home, name, buffer_slice(&content), 0600);
     gitconfig_without_credentials(buffer_slice(&content), &filtered);
@@ -160,14 +78,14 @@ static void take_back(int home, struct slice item)
     char parent_path[PATH_MAX];
     (void)slice_copy((struct slice){path, (size_t)(name - path)}, parent_path, sizeof(parent_path));
     AUTO_CLOSE int parent = tree_open(home, parent_path);
-    if (parent >= 0 && item.at[0] == 'c')
+    if (parent >= 0 && item.at[0] == LEDGER_COPY)
         (void)unlinkat(parent, name, 0);
     else if (parent >= 0)
         (void)tree_remove_empty(parent, name);
 }
 
 /*
- * The ledger lists the copies ('c') and the mount points and links ('p') that postern put in a
+ * The ledger lists the copies, and the places of mounts and links, that postern put in a
  * private home, so that they go when the policy no longer asks for them. Removing a mount point
  * would take its mount from a running sandbox, so those wait until there is none.
  */
@@ -175,31 +93,32 @@ static bool settle_ledger(const struct site *site, int home, const char *file)
 {
     const struct plan *plan = site->plan;
     AUTO_BUFFER struct buffer old = {0};
-    AUTO_BUFFER struct buffer new = {0};
+    AUTO_BUFFER struct buffer wanted = {0};
     AUTO_CLOSE int fd = openat(site->lock, file, O_RDONLY | O_CLOEXEC);
 
     for (const struct entry *entry = plan->entries; entry < plan->entries + plan->count; entry++) {
         if (name_in_home(entry) == NULL)
             continue;
-        buffer_printf(&new, "%c%s", entry->kind == ENTRY_COPY ? 'c' : 'p', name_in_home(entry));
-        buffer_add_byte(&new, '\0');
+        buffer_printf(&wanted, "%c%s", entry->kind == ENTRY_COPY ? LEDGER_COPY : LEDGER_PLACE,
+                      name_in_home(entry));
+        buffer_add_byte(&wanted, '\0');
     }
-    if (fd >= 0 && storage_read_fd(fd, LEDGER_MAX, &old) && old.length == new.length &&
-        memcmp(buffer_text(&old), buffer_text(&new), old.length) == 0)
+    if (fd >= 0 && storage_read_fd(fd, LEDGER_MAX, &old) && old.length == wanted.length &&
+        memcmp(buffer_text(&old), buffer_text(&wanted), old.length) == 0)
         return true;
 
     const bool alone = flock(site->lock, LOCK_EX | LOCK_NB) == 0;
     for (struct slice rest = buffer_slice(&old); rest.length > 0;) {
         struct slice item;
         (void)slice_cut(&rest, '\0', &item);
-        if (item.length < 2 || ledger_has(buffer_slice(&new), item))
+        if (item.length < 2 || ledger_has(buffer_slice(&wanted), item))
             continue;
-        if (alone || item.at[0] == 'c')
+        if (alone || item.at[0] == LEDGER_COPY)
             take_back(home, item);
         else
-            buffer_add(&new, (struct slice){item.at, item.length + 1});
+            buffer_add(&wanted, (struct slice){item.at, item.length + 1});
     }
-    return !new.failed &&tree_write(site->lock, file, buffer_slice(&new), 0600);
+    return !wanted.failed && tree_write(site->lock, file, buffer_slice(&wanted), 0600);
 }
 
 /* With no mounts to be had, links let ~/.cargo/bin and the like be found from the private home. */
@@ -245,13 +164,13 @@ static bool fill_home(const struct site *site, int home, struct fault *fault)
         if (name == NULL)
             continue;
         if (entry->kind == ENTRY_COPY
-                ? !copy_dotfile(home, entry)
+                ? !copy_dotfile(site, home, entry)
                 : is_linked(site, entry) && !tree_link(home, name, entry->path))
             return fault_errno(
                 fault, "cannot put %s in the private home %s (\"postern clean\" starts it afresh)",
                 name, site->home);
     }
-    if (plan->forbidden.count == 0 || site->request.fallback)
+    if (!plan->git_writable || site->request.fallback)
         return true;
     /* core.excludesFile, which usually names the second, switches the first off. */
     if (!ignore_hidden(plan, home, ".config/git/ignore") ||
@@ -267,19 +186,13 @@ bool home_prepare(struct site *site, struct fault *fault)
     /* Strict mode has its own, since the other holds copies from the real home. */
     const char *name = strict ? PARTS_STRICT_HOME : PARTS_HOME;
 
-    if (!make_own_folders(plan, fault) || !record_writable(plan, fault) ||
-        !claim_folder(site, fault) || !share_folder(site, fault))
-        return false;
-    if (plan->scan.names_read >= SCAN_WORTH_SAVING)
-        (void)tree_write(site->lock, LAYOUT_SCAN_FILE, buffer_slice(&plan->scan.memory), 0600);
     if (plan->policy->sandbox.mode == MODE_NETWORK)
         return true;
-    if (!accept_partial_scan(site, fault))
-        return false;
 
     AUTO_CLOSE int home =
         path_join(site->home, plan->folder, name) ? tree_make(site->lock, name, true) : -1;
     if (home < 0 || !settle_ledger(site, home, strict ? "strict-ledger" : "ledger"))
         return fault_errno(fault, "cannot make the private home in %s", plan->folder);
-    return share_folder(site, fault) && fill_home(site, home, fault);
+    /* Trying for the lock alone has either taken it so or lost it. */
+    return store_share(site, fault) && fill_home(site, home, fault);
 }

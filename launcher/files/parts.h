@@ -36,7 +36,11 @@ struct site {
 void site_notice(const struct site *site, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
-/* home.c: makes postern's folders, the workspace's own, and the private home with its dotfiles. */
+/* store.c: makes postern's folders and the workspace's own, which it opens and shares as `lock`. */
+bool store_prepare(struct site *site, struct fault *fault);
+bool store_share(const struct site *site, struct fault *fault);
+
+/* home.c: makes the private home, with its dotfiles. */
 bool home_prepare(struct site *site, struct fault *fault);
 
 /* furnish.c: what a sandbox has of its own. `root` is its root, and `own` is MOUNT_OWN. */
@@ -58,3 +62,6 @@ bool cover_again(const struct plan *plan, int root, int mounts);
 /* patrol.c */
 bool patrol_move_forbidden(const struct site *site, struct fault *fault);
 void patrol_free(struct patrol *patrol);
+
+/* report.c */
+void report_leavings(const struct site *site);

@@ -41,7 +41,8 @@ struct patrol {
     struct list paths; /* of the guards that can slip, and the forbidden ones */
 };
 
-static bool move_aside(const char *path, bool *moved)
+/* Fills in `aside` only if there was something to move. */
+static bool move_aside(const char *path, char aside[NAME_MAX + 1])
 {
     char parent_path[PATH_MAX];
     struct stat status;
@@ -57,8 +58,10 @@ static bool move_aside(const char *path, bool *moved)
     tree_unlock(parent);
     if (fstatat(parent, path_name(path), &status, AT_SYMLINK_NOFOLLOW) != 0)
         return errno == ENOENT;
-    *moved = tree_move_aside(parent, path_name(path));
-    return *moved || errno == ENOENT;
+    if (tree_move_aside(parent, path_name(path), aside))
+        return true;
+    aside[0] = '\0';
+    return errno == ENOENT;
 }
 
 bool patrol_move_forbidden(const struct site *site, struct fault *fault)
@@ -67,16 +70,16 @@ bool patrol_move_forbidden(const struct site *site, struct fault *fault)
     bool all = true;
 
     for (size_t i = 0; i < forbidden->count; i++) {
-        bool moved = false;
+        char aside[NAME_MAX + 1] = "";
         /* One that cannot be moved must not shield the rest. */
-        if (!move_aside(forbidden->at[i], &moved))
+        if (!move_aside(forbidden->at[i], aside))
             all = fault_errno(fault,
                               "remove %s before you run git there: it can make git run code, and "
                               "moving it aside failed",
                               forbidden->at[i]);
-        if (moved && (site->patrol == NULL || site->patrol->moves++ < MOVES_TOLD_MAX))
-            site_notice(site, "moved the new %s aside, to %s.aside, since it can make git run code",
-                        forbidden->at[i], path_name(forbidden->at[i]));
+        if (aside[0] != '\0' && (site->patrol == NULL || site->patrol->moves++ < MOVES_TOLD_MAX))
+            site_notice(site, "moved the new %s aside, to %s, since it can make git run code",
+                        forbidden->at[i], aside);
     }
     return all;
 }

@@ -1,4 +1,3 @@
-#include <errno.h>
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -13,12 +12,7 @@
 #include "launcher/files/tree.h"
 #include "logs/inside.h"
 #include "policy/files/environment.h"
-#include "policy/files/workspace.h"
 #include "policy/net/roots.h"
-
-enum {
-    NEW_NAMES_TOLD_MAX = 10
-};
 
 void site_notice(const struct site *site, const char *format, ...)
 {
@@ -156,8 +150,8 @@ static bool complete_environment(struct site *site, struct fault *fault)
 static bool prepare(struct site *site, struct fault *fault)
 {
     environment_filter(site->plan->policy, environ, &site->environment, NULL);
-    if (!home_prepare(site, fault) || !patrol_move_forbidden(site, fault) ||
-        !furnish_bundle(site, fault) ||
+    if (!store_prepare(site, fault) || !home_prepare(site, fault) ||
+        !patrol_move_forbidden(site, fault) || !furnish_bundle(site, fault) ||
         !(site->request.fallback ? make_temporary : make_channel)(site, fault))
         return false;
     choose_start(site);
@@ -215,46 +209,12 @@ void site_discard(const struct site *site)
         (void)tree_remove(AT_FDCWD, site->temporary, &size);
 }
 
-/* Such as a core.hooksPath, a git include or the target of a link, where there was nothing yet. */
-static void list_new_protected(const struct plan *plan, struct list *names)
-{
-    const char *workspace = plan->policy->places.workspace;
-    struct stat status;
-
-    for (const struct entry *entry = plan->entries; entry < plan->entries + plan->count; entry++) {
-        if (entry->kind != ENTRY_PROTECT || entry->type != 0 ||
-            (lstat(entry->path, &status) != 0 && errno != EACCES))
-            continue;
-        const bool inside = workspace != NULL && path_beneath(entry->path, workspace);
-        const char *name = inside ? path_after(entry->path, workspace) : entry->path;
-        if (!list_has(names, name))
-            list_add(names, slice_of(name));
-    }
-}
-
-static void report(const struct site *site)
-{
-    AUTO_LIST struct list names = {0};
-    struct fault fault;
-
-    if (!patrol_move_forbidden(site, &fault))
-        site_notice(site, "%s", fault.text);
-    if (!workspace_list_new(site->plan, &names) && errno != ENOENT)
-        site_notice(site, "cannot look for new files in the workspace: %s", strerror(errno));
-    list_new_protected(site->plan, &names);
-    for (size_t i = 0; i < names.count && i < NEW_NAMES_TOLD_MAX; i++)
-        site_notice(site, "%s is new, and tools outside may run code from it: look at it first",
-                    names.at[i]);
-    if (names.count > NEW_NAMES_TOLD_MAX)
-        site_notice(site, "%zu more such files are new", names.count - NEW_NAMES_TOLD_MAX);
-}
-
 void site_free(struct site *site)
 {
     if (site == NULL)
         return;
     if (site->patrol != NULL)
-        report(site);
+        report_leavings(site);
     patrol_free(site->patrol);
     site_discard(site);
     storage_close(&site->lock);

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <linux/openat2.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,7 +16,6 @@
 #include "policy/files/path.h"
 
 enum {
-    ASIDE_TRIES = 16,
     DEPTH_MAX = 64,
     REMOVE_PASSES_MAX = 4096,
     BLOCK_BYTES = 512,
@@ -62,20 +62,26 @@ bool tree_remove_empty(int folder, const char *name)
            errno == ENOENT;
 }
 
-bool tree_move_aside(int folder, const char *name)
+/* The suffix is random, or a sandbox could take every name that would be tried. */
+bool tree_move_aside(int folder, const char *name, char aside[NAME_MAX + 1])
+{
+    struct stat status;
+    uint64_t suffix;
+
+    (void)snprintf(aside, NAME_MAX + 1, "%.200s.aside", name);
+    if (fstatat(folder, aside, &status, AT_SYMLINK_NOFOLLOW) == 0) {
+        if (getentropy(&suffix, sizeof(suffix)) != 0)
+            return false;
+        (void)snprintf(aside, NAME_MAX + 1, "%.200s.aside-%016" PRIx64, name, suffix);
+    }
+    return renameat(folder, name, folder, aside) == 0;
+}
+
+static bool clear_away(int folder, const char *name)
 {
     char aside[NAME_MAX + 1];
-    struct stat status;
 
-    (void)snprintf(aside, sizeof(aside), "%.200s.aside", name);
-    for (unsigned i = 0; i < ASIDE_TRIES; i++) {
-        if (fstatat(folder, aside, &status, AT_SYMLINK_NOFOLLOW) != 0)
-            return renameat(folder, name, folder, aside) == 0;
-        (void)snprintf(aside, sizeof(aside), "%.200s.aside-%d%u", name, (int)getpid(),
-                       (unsigned)status.st_ctim.tv_nsec + i);
-    }
-    errno = EEXIST;
-    return false;
+    return tree_remove_empty(folder, name) || tree_move_aside(folder, name, aside);
 }
 
 /* chmod has no flag against links, but the descriptor's entry in /proc names just one file. */
@@ -108,7 +114,7 @@ static int make_name(int parent, const char *name, bool folder)
         unlock(fd, &status);
         if (folder ? S_ISDIR(status.st_mode) : S_ISREG(status.st_mode))
             return storage_take(&fd);
-        if (!tree_remove_empty(parent, name) && !tree_move_aside(parent, name))
+        if (!clear_away(parent, name))
             return -1;
     }
     if ((folder ? mkdirat(parent, name, 0700) : mknodat(parent, name, S_IFREG | 0600, 0)) != 0 &&
@@ -159,8 +165,7 @@ bool tree_link(int base, const char *path, const char *target)
     const ssize_t length = readlinkat(parent, name, old, sizeof(old));
     if (length > 0 && slice_is((struct slice){old, (size_t)length}, target))
         return true;
-    return (tree_remove_empty(parent, name) || tree_move_aside(parent, name)) &&
-           (symlinkat(target, parent, name) == 0 || errno == EEXIST);
+    return clear_away(parent, name) && (symlinkat(target, parent, name) == 0 || errno == EEXIST);
 }
 
 bool tree_write(int base, const char *path, struct slice content, mode_t mode)

@@ -1,6 +1,7 @@
 /* Works in folders that a sandbox can change at any moment, and so follows no link. */
 #pragma once
 
+#include <limits.h>
 #include <stdbool.h>
 #include <sys/types.h>
 
@@ -35,8 +36,8 @@ bool tree_remove_empty(int folder, const char *name);
 /* Gives a folder's owner back the permissions that a sandbox may have taken. */
 void tree_unlock(int folder);
 
-/* Renames `name` to NAME.aside, or to NAME.aside-N where that is taken. */
-bool tree_move_aside(int folder, const char *name);
+/* Renames `name` to NAME.aside, or to NAME.aside-N where that is taken, and fills in which. */
+bool tree_move_aside(int folder, const char *name, char aside[NAME_MAX + 1]);
 
 /* Removes `name` and all beneath it, read-only folders too, adding the bytes freed to `*size`. */
 bool tree_remove(int folder, const char *name, uint64_t *size);

@@ -144,11 +144,11 @@ static void erase_variable(const struct secret *secret)
     if (real == NULL)
         return;
 
-    /* One token is often exported under two names. */
+    /* One token is often exported under two names, or inside a header or a URL. */
     const bool has_twins = secret->source == SECRET_FROM_ENV && real[0] != '\0';
     for (char **each = environ; *each != NULL; each++) {
         char *value = value_of(*each);
-        if (has_twins && value != NULL && value != real && strcmp(value, real) == 0)
+        if (has_twins && value != NULL && value != real && strstr(value, real) != NULL)
             explicit_bzero(value, strlen(value));
         else
             *kept++ = *each;

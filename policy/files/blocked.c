@@ -13,8 +13,7 @@ static const struct item *last_naming(const struct items *items, const char *nam
 
     for (size_t i = 0; i < items->count; i++) {
         const struct item *item = &items->at[i];
-        if (strcmp(path_name(item->text), name) == 0 &&
-            (last == NULL || last->origin.layer != LAYER_SYSTEM))
+        if (strcmp(item->text, name) == 0 && (last == NULL || last->origin.layer != LAYER_SYSTEM))
             last = item;
     }
     return last;

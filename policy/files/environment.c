@@ -49,14 +49,14 @@ static bool is_proxy_variable(const char *name)
     return false;
 }
 
-/* Whether this is a secret's variable, or another that holds the same value. */
+/* Whether this is a secret's variable, or another that has its value in it. */
 static bool holds_secret(const struct policy *policy, const char *name, const char *value)
 {
     for (size_t i = 0; i < policy->secret_count; i++) {
         const struct secret *secret = &policy->secrets[i];
         const char *real = secret->source == SECRET_FROM_ENV ? getenv(secret->name) : NULL;
         if (strcmp(name, secret->name) == 0 ||
-            (real != NULL && real[0] != '\0' && strcmp(value, real) == 0))
+            (real != NULL && real[0] != '\0' && strstr(value, real) != NULL))
             return true;
     }
     return false;

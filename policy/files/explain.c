@@ -79,12 +79,19 @@ static void show_cause(const struct plan *plan, const struct entry *entry, const
     }
 }
 
+/* For a path in a repository, or in that of one of its submodules. */
+static bool is_git_control(const char *relative)
+{
+    return strcmp(path_name(relative), "config") == 0 || path_within(relative, "hooks") ||
+           strstr(relative, "/hooks") != NULL;
+}
+
 static void show_fix(const struct plan *plan, const struct entry *entry, const char *real,
                      bool write, struct buffer *text)
 {
     const bool guard = entry_is_guard(entry);
-    const bool commits = entry->reason == REASON_GIT && strcmp(path_name(real), "config") != 0 &&
-                         strstr(real, "/hooks") == NULL;
+    const bool commits =
+        entry->reason == REASON_GIT && !is_git_control(path_after(real, entry->path));
     const bool runs_code = entry->reason == REASON_TRIGGER || entry->reason == REASON_GIT_CONTROL ||
                            (entry->reason == REASON_GIT && !commits);
 

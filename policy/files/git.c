@@ -1,7 +1,4 @@
 /* Guards repositories: whole, or with `git = writable` the parts of them that make git run code. */
-#include <dirent.h>
-#include <fcntl.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -9,12 +6,6 @@
 #include "policy/config/storage.h"
 #include "policy/files/gitconfig.h"
 #include "policy/files/propose.h"
-
-enum {
-    CONFIG_MAX = 1 << 20,
-    INDEX_MAX = 64 << 20,
-    TRACKED_LOOKS_MAX = 32,
-};
 
 static const struct entry whole = {.kind = ENTRY_PROTECT, .reason = REASON_GIT};
 static const struct entry control = {.kind = ENTRY_PROTECT, .reason = REASON_GIT_CONTROL};
@@ -35,6 +26,20 @@ static bool exists_in(const char *folder, const char *name)
     return path_join(path, folder, name) && lstat(path, &status) == 0;
 }
 
+static bool is_folder(const char *path)
+{
+    struct stat status;
+
+    return lstat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+static bool has_file(const char *folder, const char *name)
+{
+    char path[PATH_MAX];
+
+    return exists_in(folder, name) && path_join(path, folder, name) && !is_folder(path);
+}
+
 /* Follows a file that holds `prefix` and a path from its own folder. */
 static bool follow_pointer(const char *folder, const char *name, const char *prefix,
                            struct route *route)
@@ -52,54 +57,8 @@ static void read_setting(const char *repository, const char *section, const char
 {
     AUTO_BUFFER struct buffer config = {0};
 
-    if (read_in(repository, "config", CONFIG_MAX, &config))
+    if (read_in(repository, "config", GITCONFIG_FILE_MAX, &config))
         gitconfig_values(buffer_slice(&config), section, key, values);
-}
-
-/* Hooks and config that the repository's config moves elsewhere, often into the work tree. */
-static void protect_settings(struct plan *plan, const char *repository, const char *work_tree)
-{
-    AUTO_BUFFER struct buffer config = {0};
-    AUTO_LIST struct list hooks = {0};
-    AUTO_LIST struct list includes = {0};
-
-    if (!read_in(repository, "config", CONFIG_MAX, &config))
-        return;
-    if (gitconfig_holds_credential(buffer_slice(&config)))
-        list_printf(&plan->warnings,
-                    "%s/config holds a credential, and git needs that file readable inside: move "
-                    "the credential to a credential helper",
-                    repository);
-    gitconfig_values(buffer_slice(&config), "core", "hooksPath", &hooks);
-    gitconfig_values(buffer_slice(&config), "include", "path", &includes);
-    for (size_t i = 0; i < hooks.count; i++) {
-        /* husky's stubs in .husky/_ run the scripts in .husky. */
-        if (slice_ends(slice_of(hooks.at[i]), "/_"))
-            (void)path_up(hooks.at[i]);
-        if (strcmp(hooks.at[i], ".") != 0)
-            layout_guard(plan, control, work_tree, hooks.at[i]);
-    }
-    for (size_t i = 0; i < includes.count; i++)
-        layout_guard(plan, control, repository, includes.at[i]);
-    plan->failed |= hooks.failed || includes.failed;
-}
-
-/* A hook is often a link to a script in the work tree. */
-static void protect_hook_targets(struct plan *plan, const char *repository)
-{
-    char hooks[PATH_MAX];
-    DIR *folder = path_join(hooks, repository, "hooks") ? opendir(hooks) : NULL;
-    const struct dirent *item;
-
-    if (folder == NULL)
-        return;
-    while (!plan->failed && (item = readdir(folder)) != NULL) {
-        char hook[PATH_MAX];
-        if ((item->d_type == DT_LNK || item->d_type == DT_UNKNOWN) && item->d_name[0] != '.' &&
-            path_join(hook, hooks, item->d_name))
-            layout_guard(plan, control, "/", hook);
-    }
-    (void)closedir(folder);
 }
 
 /* A name that does not exist cannot be mounted on, so it is watched for instead. */
@@ -111,28 +70,23 @@ static void protect_or_forbid(struct plan *plan, const char *folder, const char 
         list_printf(&plan->forbidden, "%s/%s", folder, name);
 }
 
+/* Leaving any out would let a sandbox push a repository out of the next plan with empty folders. */
 static void list_folders(struct plan *plan, const char *parent, const char *name,
                          struct list *folders)
 {
+    AUTO_LIST struct list children = {0};
     char path[PATH_MAX];
-    struct stat status;
-    const struct dirent *item;
 
-    if (!path_join(path, parent, name) || lstat(path, &status) != 0 || !S_ISDIR(status.st_mode) ||
+    if (!path_join(path, parent, name) || !is_folder(path) ||
         layout_hide_if_locked(plan, control, path))
         return;
-
-    DIR *folder = opendir(path);
-    if (folder == NULL)
-        return;
-    while (folders->count <= LAYOUT_ENTRIES_MAX && (item = readdir(folder)) != NULL) {
-        if (strcmp(item->d_name, ".") != 0 && strcmp(item->d_name, "..") != 0 &&
-            fstatat(dirfd(folder), item->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
-            S_ISDIR(status.st_mode))
-            list_printf(folders, "%s%s%s/%s", parent, name[0] != '\0' ? "/" : "", name,
-                        item->d_name);
+    path_list_children(name[0] != '\0' ? path : parent, &children);
+    for (size_t i = 0; i < children.count && !plan->overfull; i++) {
+        if (is_folder(children.at[i]))
+            list_add(folders, slice_of(children.at[i]));
+        plan->overfull = folders->count > LAYOUT_ENTRIES_MAX;
     }
-    (void)closedir(folder);
+    plan->failed |= children.failed;
 }
 
 static void guard_controls(struct plan *plan, const char *repository)
@@ -156,20 +110,33 @@ static void guard_controls(struct plan *plan, const char *repository)
 }
 
 /* A submodule's name may have slashes, so its repository lies at any depth under modules. */
+static void guard_module(struct plan *plan, const char *folder, struct list *modules)
+{
+    static const char *const marks[] = {"config", "HEAD"};
+
+    if (has_file(folder, marks[0]) || has_file(folder, marks[1])) {
+        guard_controls(plan, folder);
+        list_folders(plan, folder, "modules", modules);
+        return;
+    }
+    /* With either, this would pass for a repository, and the next plan would look no deeper. */
+    for (size_t i = 0; i < COUNT_OF(marks); i++) {
+        if (!exists_in(folder, marks[i]))
+            list_printf(&plan->forbidden, "%s/%s", folder, marks[i]);
+    }
+    list_folders(plan, folder, "", modules);
+}
+
 static void guard_writable(struct plan *plan, const char *repository)
 {
     AUTO_LIST struct list modules = {0};
 
+    plan->git_writable = true;
     guard_controls(plan, repository);
     list_folders(plan, repository, "modules", &modules);
-    for (size_t i = 0; i < modules.count; i++) {
-        const char *folder = modules.at[i];
-        if (layout_hide_if_locked(plan, control, folder))
-            continue;
-        const bool is_repository = exists_in(folder, "config") || exists_in(folder, "HEAD");
-        if (is_repository)
-            guard_controls(plan, folder);
-        list_folders(plan, folder, is_repository ? "modules" : "", &modules);
+    for (size_t i = 0; i < modules.count && !plan->overfull; i++) {
+        if (!layout_hide_if_locked(plan, control, modules.at[i]))
+            guard_module(plan, modules.at[i], &modules);
     }
     plan->failed |= modules.failed;
 }
@@ -193,8 +160,7 @@ static void guard_repository(struct plan *plan, const char *repository, const ch
         (void)slice_copy(slice_of(repository), plan->unread, sizeof(plan->unread));
         return;
     }
-    protect_settings(plan, repository, work_tree);
-    protect_hook_targets(plan, repository);
+    propose_hooks(plan, repository, work_tree);
     if (is_writable(plan, repository)) {
         guard_writable(plan, repository);
         return;
@@ -280,44 +246,4 @@ void propose_repository(struct plan *plan, const char *path)
         guard_repository(plan, route.real, work_tree);
     else
         layout_guard_route(plan, whole, &route);
-}
-
-/* Up to version 3, an entry with no flag such as skip-worktree ends in its name's length and name.
- */
-static bool is_tracked(const struct buffer *index, const char *name)
-{
-    const size_t length = strlen(name);
-    char end[2 + PATH_MAX] = {(char)(length >> CHAR_BIT), (char)length};
-
-    return slice_copy(slice_of(name), end + 2, PATH_MAX) &&
-           memmem(buffer_text(index), index->length, end, 2 + length + 1) != NULL;
-}
-
-void propose_git_warnings(struct plan *plan)
-{
-    const char *workspace = plan->policy->places.workspace;
-    AUTO_BUFFER struct buffer index = {0};
-    size_t looks = 0;
-
-    if (plan->forbidden.count == 0)
-        return;
-    list_add(&plan->warnings,
-             slice_of("git is writable, which is weaker: hooks and config stay read-only, but the "
-                      "command can rewrite history and leave state that git acts on later"));
-    for (size_t i = 0; plan->git_folder[0] != '\0' && i < plan->count; i++) {
-        const struct entry *entry = &plan->entries[i];
-        if (entry->kind != ENTRY_HIDE || entry->type != S_IFREG ||
-            !path_beneath(entry->path, workspace))
-            continue;
-        if (looks++ == TRACKED_LOOKS_MAX ||
-            (index.length == 0 && !read_in(plan->git_folder, "index", INDEX_MAX, &index)))
-            return;
-        const char *name = path_after(entry->path, workspace);
-        if (is_tracked(&index, name))
-            list_printf(
-                &plan->warnings,
-                "%s is hidden but tracked, so git add -A, commit -a and stash fail on it: "
-                "show it with a read line, or mark it with git update-index --skip-worktree",
-                name);
-    }
 }

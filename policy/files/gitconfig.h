@@ -4,6 +4,10 @@
 #include "policy/text/buffer.h"
 #include "policy/text/list.h"
 
+enum {
+    GITCONFIG_FILE_MAX = 1 << 20
+};
+
 /* Adds each value of `key` in sections whose name starts with `section`, without its quotes. */
 void gitconfig_values(struct slice config, const char *section, const char *key,
                       struct list *values);

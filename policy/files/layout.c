@@ -12,7 +12,8 @@ void layout_add(struct plan *plan, struct entry model, const char *path, const c
 {
     struct entry *entries = NULL;
 
-    if (plan->count < LAYOUT_ENTRIES_MAX)
+    plan->overfull |= plan->count == LAYOUT_ENTRIES_MAX;
+    if (!plan->overfull)
         entries = list_grow(plan->entries, plan->count, &plan->capacity, sizeof(*entries));
     if (entries == NULL) {
         plan->failed = true;

@@ -84,10 +84,12 @@ struct plan {
     size_t count, capacity;
     struct list in_home;   /* the path of each name in home; empty if that cannot be listed */
     struct list forbidden; /* paths in a writable repository at which nothing may appear */
-    struct list triggers;  /* what the scan found that makes other tools run code */
+    struct list triggers;  /* what the scan found that is not news at exit; sorted */
     struct list blocked, sockets, warnings;
     struct scan scan;
-    bool failed; /* an entry could not be added */
+    bool git_writable; /* some repository is */
+    bool overfull;     /* something would pass LAYOUT_ENTRIES_MAX */
+    bool failed;       /* something is missing, for that reason or for lack of memory */
 };
 
 static inline bool entry_is_guard(const struct entry *entry)

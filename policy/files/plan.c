@@ -67,7 +67,7 @@ static bool check_whole(const struct plan *plan, struct fault *fault)
                          "cannot tell which hooks to protect, since the repository %s cannot be "
                          "read: open it with chmod u+rx",
                          plan->unread);
-    if (plan->failed && plan->count == LAYOUT_ENTRIES_MAX)
+    if (plan->overfull)
         return fault_set(
             fault,
             "more than %d paths would be shown, hidden or protected one by one: name a smaller "

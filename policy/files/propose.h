@@ -15,7 +15,10 @@ bool propose_workspace(struct plan *plan, struct fault *fault);
 /* git.c: the repository behind the .git at `path`, whose folder is real. */
 void propose_repository(struct plan *plan, const char *path);
 
-/* git.c, once the plan is settled: what the user should know where git is writable. */
+/* hooks.c: what git runs or reads for a repository, outside that repository's folder. */
+void propose_hooks(struct plan *plan, const char *repository, const char *work_tree);
+
+/* tracked.c, once the plan is settled: what the user should know where git is writable. */
 void propose_git_warnings(struct plan *plan);
 
 /* blocked.c: programs whose job is to act outside. */

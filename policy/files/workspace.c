@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -19,8 +20,8 @@ enum {
 struct search {
     const struct policy *policy;
     struct plan *plan;          /* at launch */
-    const struct list *earlier; /* afterwards, with `names` */
-    struct list *names;
+    const struct list *earlier; /* afterwards, with `news` */
+    struct workspace_news *news;
 };
 
 static bool has_defaults(const struct policy *policy)
@@ -75,6 +76,8 @@ static bool holds_private_key(const char *path)
 
     if (fd < 0 || (!storage_read_fd(fd, KEY_FILE_READ_MAX, &content) && errno != EFBIG))
         return true;
+    if (content.length > KEY_FILE_READ_MAX)
+        buffer_truncate(&content, KEY_FILE_READ_MAX);
     for (size_t i = 0; i < COUNT_OF(marks); i++) {
         if (memmem(buffer_text(&content), content.length, marks[i], strlen(marks[i])) != NULL)
             return true;
@@ -88,10 +91,12 @@ static void hide_if_credential(struct plan *plan, const char *relative)
     const bool by_name = known_is_credential_name(name);
     AUTO_ROUTE struct route route = {0};
 
-    if ((by_name || known_is_key_name(name)) &&
-        path_resolve(plan->policy->places.workspace, relative, &route) &&
-        (route.type == S_IFREG || route.type == S_IFIFO) &&
-        (by_name || (route.type == S_IFREG && holds_private_key(route.real))))
+    if ((!by_name && !known_is_key_name(name)) ||
+        !path_resolve(plan->policy->places.workspace, relative, &route))
+        return;
+    /* A running sandbox may have locked the folder since the scan read it. */
+    if (route.refused || (route.type == S_IFIFO && by_name) ||
+        (route.type == S_IFREG && (by_name || holds_private_key(route.real))))
         layout_guard_route(plan, (struct entry){.kind = ENTRY_HIDE, .reason = REASON_FOUND},
                            &route);
 }
@@ -130,7 +135,12 @@ static void guard_found(void *context, const char *relative, enum scan_type type
     const char *workspace = policy->places.workspace;
     char path[PATH_MAX];
 
+    if (!path_join(path, workspace, relative)) {
+        plan->scan.complete = false;
+        return;
+    }
     if (type == SCAN_LOCKED) {
+        list_add(&plan->triggers, slice_of(relative));
         layout_guard(plan, (struct entry){.kind = ENTRY_HIDE, .reason = REASON_LOCKED}, workspace,
                      relative);
         return;
@@ -146,7 +156,7 @@ static void guard_found(void *context, const char *relative, enum scan_type type
     if (strcmp(path_name(relative), ".git") != 0)
         layout_guard(plan, (struct entry){.kind = ENTRY_PROTECT, .reason = REASON_TRIGGER},
                      workspace, relative);
-    else if (path_join(path, workspace, relative))
+    else
         propose_repository(plan, path);
 }
 
@@ -209,6 +219,11 @@ static bool announce_incomplete(struct plan *plan, struct fault *fault)
     return true;
 }
 
+static int compare_names(const void *left, const void *right)
+{
+    return strcmp(*(const char *const *)left, *(const char *const *)right);
+}
+
 bool propose_workspace(struct plan *plan, struct fault *fault)
 {
     const struct policy *policy = plan->policy;
@@ -235,21 +250,27 @@ bool propose_workspace(struct plan *plan, struct fault *fault)
     scan->context = NULL;
     if (!ran)
         return fault_errno(fault, "cannot search the workspace %s", scan->root);
+    if (plan->triggers.count > 1)
+        qsort(plan->triggers.at, plan->triggers.count, sizeof(*plan->triggers.at), compare_names);
     return scan->complete || announce_incomplete(plan, fault);
 }
 
 static void note_if_new(void *context, const char *relative, enum scan_type type)
 {
     const struct search *search = context;
+    const struct list *earlier = search->earlier;
+    struct list *names = type == SCAN_LOCKED ? &search->news->locked : &search->news->names;
 
-    if (type != SCAN_LOCKED && search->names->count < LAYOUT_ENTRIES_MAX &&
-        is_reported(search->policy, relative, type) && !list_has(search->earlier, relative))
-        list_add(search->names, slice_of(relative));
+    if (names->count < LAYOUT_ENTRIES_MAX &&
+        (type == SCAN_LOCKED || is_reported(search->policy, relative, type)) &&
+        (earlier->count == 0 || bsearch(&relative, earlier->at, earlier->count,
+                                        sizeof(*earlier->at), compare_names) == NULL))
+        list_add(names, slice_of(relative));
 }
 
-bool workspace_list_new(const struct plan *plan, struct list *names)
+bool workspace_find_news(const struct plan *plan, struct workspace_news *news)
 {
-    struct search search = {.policy = plan->policy, .earlier = &plan->triggers, .names = names};
+    struct search search = {.policy = plan->policy, .earlier = &plan->triggers, .news = news};
     struct scan scan = plan->scan;
 
     if (scan.root == NULL)
@@ -261,5 +282,12 @@ bool workspace_list_new(const struct plan *plan, struct list *names)
 
     const bool ran = scan_run(&scan);
     buffer_free(&scan.memory);
+    news->outgrown = ran && plan->scan.complete && !scan.complete;
     return ran;
+}
+
+void workspace_news_free(struct workspace_news *news)
+{
+    list_free(&news->names);
+    list_free(&news->locked);
 }

@@ -3,8 +3,15 @@
 
 #include "policy/files/layout.h"
 
-/*
- * Adds the path from the workspace of each name that has appeared since the plan was made and
- * that makes other tools run code, or that a `protect` pattern matches. False with errno set.
- */
-bool workspace_list_new(const struct plan *plan, struct list *names);
+#define AUTO_NEWS __attribute__((cleanup(workspace_news_free)))
+
+/* What has changed since the plan was made. Paths start at the workspace. Zero it. */
+struct workspace_news {
+    struct list names;  /* that make other tools run code, or that a `protect` pattern matches */
+    struct list locked; /* folders that could hold such names unseen */
+    bool outgrown;      /* the scan no longer reaches every folder */
+};
+
+/* False with errno set. */
+bool workspace_find_news(const struct plan *plan, struct workspace_news *news);
+void workspace_news_free(struct workspace_news *news);

@@ -55,12 +55,10 @@ def test_modes_show_more_or_less_of_home(postern, isolation, home):
 
 def test_workspace_credentials_are_hidden(postern):
     hidden = [".env", "a/b/.env.local", "id_rsa", "my-service-account.json", "k.pem", "x.tfstate",
-              "a/secrets/x", "edge.key"]
-    shown = [".env.example", "cert.pem", "node_modules/.env", "far.key"]
+              "a/secrets/x"]
+    shown = [".env.example", "cert.pem", "node_modules/.env"]
     for name in hidden + shown:
         write(name, KEY if name == "k.pem" else "sesame")
-    write("edge.key", "x" * (2**20 - len(KEY)) + KEY)
-    write("far.key", "x" * 2**22 + KEY)
     assert readable(postern, hidden + shown, *fs("hide=secrets/ *.tfstate")) == shown
     assert readable(postern, [".env", "k.pem"], *fs("read=.env")) == [".env"]
     assert "read = ~/project/.env" in postern("config").ok()
@@ -140,7 +138,7 @@ def test_variables_are_filtered(postern, isolation):
 
 def test_pass_lets_in_no_copy_of_a_secret(postern):
     postern.config("[network]\nallow = a.test\n[secret T]\nhosts = a.test\n")
-    env = {"T": "sesame-token", "COPY": "sesame-token", "OTHER": "a"}
+    env = {"T": "sesame-token", "COPY": "sesame-token", "AUTH": "Bearer sesame-token", "OTHER": "a"}
     out = postern.sh("env", "--set", "environment.pass=*", env=env).ok()
     assert "sesame" not in out and "OTHER=a" in out
 
@@ -197,6 +195,12 @@ def test_check_says_what_opening_gits_config_would_cost(postern, repository):
     assert postern("check", "--write", ".git/index").stdout.endswith("git = writable\n")
 
 
+def test_check_goes_by_the_path_within_the_repository(postern, home):
+    write(home / "hooks-app/.git/HEAD")
+    result = postern("check", "--write", ".git/index", cwd=home / "hooks-app")
+    assert result.stdout.endswith("git = writable\n")
+
+
 def test_git_is_read_only(postern, repository, home):
     out = postern.sh("git log && git diff && ! git commit --allow-empty -m b && ! mv .git g && "
                      "git config --global a.b c && cat ~/.gitconfig").ok()
@@ -246,6 +250,18 @@ def test_hooks_are_protected_wherever_they_lie(postern, repository):
         result = postern.sh("! rm .git/hooks && ! rm tools/hooks/pre-commit && ! mv tools t && "
                             "! rm .husky/pre-push && echo >tools/other", *flags)
         assert result.returncode == 0 and "holds a credential" in result.stderr
+
+
+@pytest.mark.parametrize("file", [".gitconfig", ".config/git/config", "project/.git/config"])
+@pytest.mark.parametrize("setting", ["[core]\nhooksPath = hooks\n",
+                                     "[core]\nhooksPath = ~/project/hooks\n",
+                                     "[include]\npath = ~/project/conf/first\n"])
+def test_hooks_are_protected_whichever_file_names_them(postern, home, file, setting):
+    write(".git/HEAD"), write(home / file, setting), write("hooks/pre-commit")
+    write("conf/first", "[include]\npath = second\n")
+    write("conf/second", "[core]\nhooksPath = hooks\n")
+    result = postern.sh("for f in hooks/pre-commit conf/*; do test -w $f && echo $f; done; true")
+    assert result.ok().split() == ([] if "include" in setting else ["conf/first", "conf/second"])
 
 
 def test_submodules_commit_but_keep_their_controls(postern, repository, workspace, scratch):

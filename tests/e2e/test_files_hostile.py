@@ -4,7 +4,7 @@ import hashlib
 import os
 
 import pytest
-from rig import wait_for, write
+from rig import linux, wait_for, write
 from rig.services import make_repository
 from test_files import fs, readable
 
@@ -156,3 +156,48 @@ def test_the_workspace_is_not_taken_through_a_sandboxs_link(postern, home):
     assert result.returncode == 125 and "could have made" in result.stderr
     (home / "mine").symlink_to("project")
     postern.sh("true", "--workspace", home / "mine").ok()
+
+
+def make_submodules(*names):
+    """Repositories that are not checked out, so that no .git file leads to them."""
+    write(".git/HEAD")
+    for name in names:
+        write(f".git/modules/{name}/HEAD"), write(f".git/modules/{name}/config")
+
+
+@pytest.mark.parametrize("mark", ["HEAD", "config"])
+def test_a_folder_of_submodules_cannot_be_made_to_pass_for_one(postern, mark):
+    make_submodules("lib/m")
+    postern.sh(f"touch .git/modules/lib/{mark}", *fs("git=writable")).ok()
+    postern.sh("! test -w .git/modules/lib/m/config", *fs("git=writable")).ok()
+
+
+def test_a_submodule_called_config_does_not_shield_its_neighbours(postern):
+    make_submodules("lib/m", "lib/config")
+    postern.sh("cd .git/modules/lib; ! test -w m/config && ! test -w config/config && "
+               "test -w config/HEAD", *fs("git=writable")).ok()
+
+
+def test_a_home_in_a_writable_folder_cannot_be_carried_off(postern, scratch):
+    write(scratch / "users/ada/notes", "sesame")
+    result = postern.sh(f"mv {scratch}/users {scratch}/open", *fs(f"write={scratch}"),
+                        env={"HOME": str(scratch / "users/ada"),
+                             "XDG_CONFIG_HOME": "/tmp/config", "XDG_STATE_HOME": "/tmp/state"})
+    assert "busy" in result.stderr and not (scratch / "open").exists()
+
+
+def test_a_new_file_cannot_be_kept_out_of_the_report(postern):
+    deep = "import os\nfor _ in range(20): os.mkdir('d' * 250); os.chdir('d' * 250)"
+    assert "x is now locked" in postern.sh("mkdir -p x/.vscode; chmod 311 x").stderr
+    assert "locked" not in postern.sh("true").stderr
+    assert "may have been missed" in postern.python(deep).stderr
+    postern.outside("sh", "-c", "chmod 700 x; rm -r x d*").ok()
+
+
+def test_another_users_git_does_not_widen_the_workspace(postern, scratch, cleanup):
+    write(scratch / ".git"), write(scratch / "mine/a")
+    postern("check", "--write", scratch / "b", cwd=scratch / "mine").ok()
+    # The one way to have a file of root's here, whoever started the suite.
+    linux.mount("/usr/bin/env", scratch / ".git", flags=linux.MS_BIND)
+    cleanup.callback(linux.unmount, scratch / ".git")
+    assert postern("check", "--write", scratch / "b", cwd=scratch / "mine").returncode == 1

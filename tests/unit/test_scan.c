@@ -9,6 +9,7 @@
 
 #include "launcher/files/tree.h"
 #include "policy/files/gitconfig.h"
+#include "policy/files/layout.h"
 #include "policy/files/path.h"
 #include "policy/files/pattern.h"
 #include "policy/files/scan.h"
@@ -69,6 +70,61 @@ TEST(a_scan_remembers_but_misses_no_change)
     assert_true(tree_remove(AT_FDCWD, root, &size));
 }
 
+struct locking {
+    int root;
+    const char *folder;
+    bool reported;
+};
+
+static void lock_at_first_find(void *context, const char *relative, enum scan_type type)
+{
+    struct locking *locking = context;
+
+    locking->reported |= type == SCAN_LOCKED && strcmp(relative, "a/b") == 0;
+    assert_int_equal(fchmodat(locking->root, locking->folder, 0, 0), 0);
+}
+
+TEST(a_folder_that_is_locked_during_the_scan_is_reported)
+{
+    static const char *const folders[] = {"a", "a/b"};
+    const uid_t user = geteuid();
+
+    /* No folder is locked to root. */
+    assert_int_equal(seteuid(user == 0 ? 65534 : user), 0);
+    for (size_t i = 0; i < COUNT_OF(folders); i++) {
+        char root[] = "/dev/shm/postern-scan-XXXXXX";
+        assert_non_null(mkdtemp(root));
+        struct locking locking = {.root = tree_open_host(root), .folder = folders[i]};
+        struct scan scan = {.root = root,
+                            .context = &locking,
+                            .wants = wants,
+                            .found = lock_at_first_find,
+                            .most_folders = 3};
+        uint64_t size = 0;
+
+        assert_true(tree_write(locking.root, "a/.env", slice_of(""), 0600));
+        assert_true(tree_write(locking.root, "a/b/.env", slice_of(""), 0600));
+        assert_true(scan_run(&scan));
+        buffer_free(&scan.memory);
+        assert_int_equal(close(locking.root), 0);
+        assert_true(tree_remove(AT_FDCWD, root, &size));
+        assert_true(locking.reported);
+    }
+    assert_int_equal(seteuid(user), 0);
+}
+
+TEST(a_plan_takes_8192_entries)
+{
+    AUTO_PLAN struct plan *plan = calloc(1, sizeof(*plan));
+
+    assert_non_null(plan);
+    for (size_t i = 0; i < 8192; i++)
+        layout_add(plan, (struct entry){.kind = ENTRY_HIDE}, "/a", NULL);
+    assert_false(plan->failed || plan->overfull);
+    layout_add(plan, (struct entry){.kind = ENTRY_HIDE}, "/a", NULL);
+    assert_true(plan->failed && plan->overfull);
+}
+
 TEST(patterns_match_as_in_gitignore)
 {
     static const struct {
@@ -115,6 +171,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_scan_remembers_but_misses_no_change),
+        cmocka_unit_test(a_folder_that_is_locked_during_the_scan_is_reported),
+        cmocka_unit_test(a_plan_takes_8192_entries),
         cmocka_unit_test(patterns_match_as_in_gitignore),
         cmocka_unit_test(a_folder_sorts_right_before_what_it_holds),
         cmocka_unit_test(git_config_loses_its_credentials),
