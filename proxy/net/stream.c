@@ -176,23 +176,41 @@ static size_t read_some(struct stream *stream, char *out, size_t room)
     return count > 0 ? (size_t)count : 0;
 }
 
-enum stream_status stream_fill(struct stream *stream)
+/* Most reads are short or find the end, so the input takes only the memory that they need. */
+static size_t read_little(struct stream *stream)
+{
+    char bytes[SMALL_READ];
+    const size_t count = read_some(stream, bytes, sizeof(bytes));
+
+    if (count > 0)
+        buffer_add(&stream->input, (struct slice){bytes, count});
+    return count;
+}
+
+static size_t read_much(struct stream *stream)
 {
     struct buffer *input = &stream->input;
 
+    if (!buffer_reserve(input, STREAM_READ_MAX))
+        return 0;
+
+    const size_t count = read_some(stream, input->at + input->length, STREAM_READ_MAX);
+    input->length += count;
+    input->at[input->length] = '\0';
+    return count;
+}
+
+enum stream_status stream_fill(struct stream *stream)
+{
     if (stream->read_error == 0 && !stream->ended) {
-        const size_t room = stream->eager ? STREAM_READ_MAX : SMALL_READ;
         if (!stream_take_turn(stream))
             return STREAM_AGAIN;
-        if (!buffer_reserve(input, room)) {
-            stream->read_error = ENOMEM;
-            return STREAM_FAILED;
-        }
-        const size_t count = read_some(stream, input->at + input->length, room);
-        input->length += count;
-        input->at[input->length] = '\0';
+
+        const size_t count = stream->eager ? read_much(stream) : read_little(stream);
         stream->eager = count >= SMALL_READ;
-        if (count > 0)
+        if (stream->input.failed)
+            stream->read_error = ENOMEM;
+        else if (count > 0)
             return STREAM_OK;
     }
     drop_consumed(stream);
