@@ -36,6 +36,24 @@ static bool prepare(int fd)
     return evutil_make_socket_nonblocking(fd) == 0;
 }
 
+/*
+ * There is no congestion within a machine, and a default such as BBR would pace the data all the
+ * same, at a tenth more CPU. Every user may choose Reno.
+ */
+static void spare_local_pacing(const struct server *server, int fd)
+{
+    static const char reno[] = "reno";
+    struct sockaddr_storage local = {0};
+    socklen_t length = sizeof(local);
+    struct address address;
+
+    if (!server->standalone ||
+        (getsockname(fd, (struct sockaddr *)&local, &length) == 0 &&
+         address_from_socket((struct sockaddr *)&local, &address, NULL) &&
+         address_is_loopback(&address)))
+        (void)setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, reno, sizeof(reno) - 1);
+}
+
 /* Answers without keeping anything. Reading first spares most clients a reset. */
 static void brush_off(int fd, bool speaks_http, const char *text)
 {
@@ -199,6 +217,7 @@ bool listener_adopt(struct server *server, int fd, bool is_transparent)
     LIST_INSERT_HEAD(&server->listeners, listener, link);
     if (server->spare_fd < 0)
         server->spare_fd = eventfd(0, EFD_CLOEXEC);
+    spare_local_pacing(server, fd);
     if (listener->readable != NULL && listener->pause != NULL && prepare(fd) &&
         event_add(listener->readable, NULL) == 0)
         return true;
