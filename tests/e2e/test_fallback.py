@@ -219,14 +219,26 @@ def test_a_direct_connection_is_no_way_round_a_rule_on_addresses(postern, fallba
     assert log.records(event="refused", host=host.MACHINE_V4, port=port)
 
 
+# With IP_MINTTL at 255 a socket ignores the answer to its SYN, and so never arrives.
+NEVER_ARRIVE = """
+for _ in range({}):
+    s = socket(); s.setblocking(False)
+    s.setsockopt(IPPROTO_IP, 21, 255)
+    error = s.connect_ex(('127.0.0.1', int(os.environ['http_proxy'].split(':')[2])))
+    if error != errno.EINPROGRESS:
+        raise OSError(error, 'connect')"""
+
+
 def test_no_one_else_can_borrow_the_proxy(postern, fallback, host):
-    process = postern.start("run", "--allow", "a.test", "sh", "-c",
-                            "echo $http_proxy; read go; curl -s http://a.test/",
+    """Not even while a connection of the command's is expected."""
+    code = "import errno, os; from socket import *" + NEVER_ARRIVE.format(1)
+    process = postern.start("run", "--allow", "a.test", "sh", "-ec",
+                            f'{PYTHON} -ISc "$0"; echo $http_proxy; read go; curl -s a.test', code,
                             stdin=subprocess.PIPE)
     url = wait_for(lambda: process.out).strip()
     assert postern.outside("curl", "-sx", url, "http://a.test/").returncode in (52, 55, 56)
     host.assert_saw_nothing()
-    process.stdin.close()
+    os.write(process.stdin.fileno(), b"\n")
     process.wait_output("hello from a.test")
 
 
@@ -264,6 +276,21 @@ def test_a_socket_stays_pinned_and_connects_only_when_asked(postern, fallback):
         "fast open": "s = serve(AF_INET, ('127.0.0.1', 0)); "
                      "socket().sendmsg([b'x'], [], MSG_FASTOPEN, s.getsockname())",
     }))
+
+
+def test_only_plain_tcp_sockets_are_made(postern, fallback):
+    assert inside(postern, {"mptcp": "socket(AF_INET, SOCK_STREAM, 262)",
+                            "udp": "socket(AF_INET, SOCK_DGRAM)"}) == {
+        "mptcp": "EPROTONOSUPPORT", "udp": "EPERM"}
+
+
+def test_landlock_stops_a_tcp_socket_that_passes_for_a_unix_one(postern, fallback, cleanup):
+    """Without getxattr the broker cannot tell, as if the descriptor had been swapped in time."""
+    server = cleanup.enter_context(socket.create_server(("127.0.0.1", 0)))
+    statement = ("s = serve(AF_INET, ('127.0.0.1', 0)); c = create_connection(s.getsockname()); "
+                 f"call('connect', c.fileno(), bytes(16), 16); c.connect({server.getsockname()})")
+    assert inside(postern, {"again": statement}, wrapper=degraded.denying("getxattr:ENOTSUP")) == {
+        "again": "EACCES"}
 
 
 def test_a_socket_takes_no_source_route(postern, fallback):
@@ -351,9 +378,11 @@ print("a listener of its own:", listener >= 0 or os.strerror(ctypes.get_errno())
             subprocess.run(["kill", "-CONT", str(pid)], stderr=subprocess.DEVNULL)
 
 
-def test_no_signal_is_sent_to_every_process(postern, fallback):
+def test_no_signal_is_sent_to_init_or_to_every_process(postern, fallback):
     cap_landlock(postern, 5)
-    assert inside(postern, {"null signal": "os.kill(-1, 0)"}) == {"null signal": "EPERM"}
+    statements = {"init": "os.kill(os.getppid(), 0)", "its group": "os.killpg(os.getppid(), 0)",
+                  "all": "os.kill(-1, 0)"}
+    assert inside(postern, statements) == dict.fromkeys(statements, "EPERM")
 
 
 def test_no_signal_is_sent_outside_by_way_of_a_descriptor(postern, fallback):
@@ -403,16 +432,8 @@ talk(free)"""}) == {"one more": result}
 
 
 def test_the_number_of_connections_on_their_way_to_the_proxy(postern, fallback):
-    """With IP_MINTTL at 255 a socket ignores the answer to its SYN, and so never arrives."""
-    connect = """
-for _ in range({}):
-    s = socket(); s.setblocking(False)
-    s.setsockopt(IPPROTO_IP, 21, 255)
-    error = s.connect_ex(('127.0.0.1', int(os.environ['http_proxy'].split(':')[2])))
-    if error != errno.EINPROGRESS:
-        raise OSError(error, 'connect')"""
-    assert inside(postern, {"under": connect.format(256), "over": connect.format(1)}) == {
-        "under": "ok", "over": "EAGAIN"}
+    statements = {"under": NEVER_ARRIVE.format(256), "over": NEVER_ARRIVE.format(1)}
+    assert inside(postern, statements) == {"under": "ok", "over": "EAGAIN"}
 
 
 def test_a_burst_of_connections_to_the_proxy_is_served(postern, fallback, many_files):

@@ -157,6 +157,12 @@ def test_a_cgroup_without_both_controllers_is_not_relied_on(postern, cgroup):
     assert postern.sh("ulimit -d", *limit(memory="64M")).ok() == "65536\n"
 
 
+def test_root_takes_no_cgroup_that_is_not_marked_as_delegated(postern, cgroup, scratch):
+    postern.wrapper = ["unshare", "--map-root-user", "--mount", "sh", "-ec",
+                       CGROUP.format(scratch) + '; exec "$@"', "-", *denying("mkdir:success")]
+    assert postern.sh("ulimit -d", *limit(memory="64M")).ok() == "65536\n"
+
+
 def test_in_network_mode_the_rlimit_stays_beside_the_cgroup(postern, cgroup):
     """There the command can write the cgroup's files."""
     assert postern.sh("ulimit -d", "--mode", "network", *limit(memory="64M")).ok() == "65536\n"

@@ -178,6 +178,8 @@ def test_init_is_out_of_reach(postern, isolation):
         "ptrace": "call('ptrace', 0x4206, os.getppid(), 0, 0)",
         "signal": "os.kill(os.getppid(), 0)",
     }))
+    # The files in /proc of a process that is not dumpable are root's.
+    postern.sh("test -O /proc/$$/environ && ! test -O /proc/$PPID/environ").ok()
     assert postern.sh("tr -d '\\0' < /proc/$PPID/cmdline").ok() == "postern-init"
 
 

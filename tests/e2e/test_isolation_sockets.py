@@ -80,11 +80,9 @@ def test_a_named_socket_is_reached_and_no_other(postern, isolation, abi, scratch
     assert were_reached(agent, other) == [agent]
 
 
-def test_a_named_folder_opens_no_socket_in_it(postern, isolation, scratch, listen):
-    server = listen(scratch / "agent")
-    postern.python(f"import socket; socket.socket(socket.AF_UNIX).connect('{scratch}/agent')",
-                   "--set", f"filesystem.sockets={scratch}")
-    assert not were_reached(server)
+def test_a_folder_cannot_be_named_as_a_socket(postern, isolation, scratch):
+    result = postern.run("--set", f"filesystem.sockets={scratch}", "true")
+    assert result.returncode == 125 and "is not a socket" in result.stderr
 
 
 def test_a_full_backlog_inside_does_not_hold_up_the_supervisor(postern, isolation):
