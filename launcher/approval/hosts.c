@@ -267,10 +267,9 @@ void hosts_ask(struct hosts *hosts, uint32_t id, const struct target *target, co
     (void)slice_copy(slice_of(client != NULL ? client : ""), waiting->client,
                      sizeof(waiting->client));
 
-    /* A hook would read a name that begins with a dash as an option. */
     if (was_just_refused(hosts, target))
         settle(waiting, said_no);
-    else if (hosts->supervisor->launched->approval.hook != NULL && target->host[0] != '-')
+    else if (hosts->supervisor->launched->approval.hook != NULL)
         start_hooks(hosts);
     else
         ask_person(waiting);

@@ -334,3 +334,10 @@ def test_a_third_try_may_be_right(tmux, postern):
     terminal.keys("C-u")
     answer(terminal, "o")
     terminal.wait("hello from new.test")
+
+
+def test_a_hook_never_gets_a_name_that_looks_like_an_option(postern, home):
+    write(home / "bin/hook", "#!/bin/sh\ntouch ~/asked", 0o755)
+    postern.config("[approval]\nhook = ~/bin/hook\n")
+    assert postern.proxy("--ask").status("-x.test:443") == 400
+    assert not (home / "asked").exists()

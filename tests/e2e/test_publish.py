@@ -103,3 +103,15 @@ def test_a_server_inside_has_five_seconds_to_accept(postern):
         assert connection.recv(1) == b""
     assert 4.8 <= (time.monotonic() - start) * 20 < 80
     process.wait_output("did not accept a connection in time")
+
+
+def test_a_later_rule_cannot_make_a_port_go_both_ways(postern):
+    port = free_port()
+    postern.config("[network]\n")
+    process = postern.start("run", "--publish", port, "--", "sh", "-c", "echo ready; sleep 60")
+    process.wait_output("ready")
+    postern.config(f"[network]\nallow = localhost:{port}\n[sandbox]\nmode = strict\n")
+    process.wait_output("applies from the next start")
+    with socket.create_connection(("127.0.0.1", port), 30) as connection:
+        assert connection.recv(1) == b""
+    process.wait_output("remove one of the two")
