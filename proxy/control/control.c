@@ -2,6 +2,10 @@
 
 #include <string.h>
 
+enum {
+    CERTIFICATE_MAX = 8192
+};
+
 static const struct {
     enum control_sender sender;
     size_t fd_count;
@@ -19,7 +23,7 @@ static const struct {
     [CONTROL_LOGGED] = {FROM_SUPERVISOR, 0, 0},
     [CONTROL_DRAIN] = {FROM_SUPERVISOR, 0, 0},
     [CONTROL_STOP] = {FROM_SUPERVISOR, 0, 0},
-    [CONTROL_DONE] = {FROM_PROXY, 0, 8192},
+    [CONTROL_DONE] = {FROM_PROXY, 0, CERTIFICATE_MAX},
     [CONTROL_FAILED] = {FROM_PROXY, 0, FAULT_MAX},
     [CONTROL_RECORD] = {FROM_PROXY, 0, CONTROL_BODY_MAX},
     [CONTROL_FIRST_RECORD] = {FROM_PROXY, 0, CONTROL_BODY_MAX},

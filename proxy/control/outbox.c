@@ -85,8 +85,9 @@ void outbox_flush(struct outbox *outbox, int timeout_ms)
     struct pollfd socket = {.fd = event_get_fd(outbox->writable), .events = POLLOUT};
     const int64_t deadline = clock_now_ms() + timeout_ms;
 
-    while (!STAILQ_EMPTY(&outbox->packets) && clock_now_ms() < deadline &&
-           poll(&socket, 1, timeout_ms) > 0)
+    for (int64_t left = timeout_ms;
+         !STAILQ_EMPTY(&outbox->packets) && left > 0 && poll(&socket, 1, (int)left) > 0;
+         left = deadline - clock_now_ms())
         send_queued(socket.fd, EV_WRITE, outbox);
 }
 

@@ -33,7 +33,8 @@ void permit_target(const struct permit *permit, struct target *target)
     (void)slice_copy(slice_of(permit->host), target->host, sizeof(target->host));
 }
 
-struct verdict permit_judge(const struct permit *permit, struct server *server, const char *client)
+/* The verdict of the rules now in force on its target and address. A grant counts as an allow. */
+static struct verdict judge(const struct permit *permit, const struct server *server, const char *client)
 {
     struct target target;
 
@@ -53,7 +54,7 @@ struct verdict permit_judge(const struct permit *permit, struct server *server, 
 
 bool permit_holds(const struct permit *permit, struct server *server, const char *client)
 {
-    const struct verdict verdict = permit_judge(permit, server, client);
+    const struct verdict verdict = judge(permit, server, client);
 
     if (verdict.outcome != OUTCOME_REFUSE)
         return true;

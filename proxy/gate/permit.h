@@ -18,9 +18,6 @@ struct permit *permit_new(const struct target *target, enum via via, bool grante
 
 void permit_target(const struct permit *permit, struct target *target);
 
-/* The verdict of the rules now in force on its target and address. A grant counts as an allow. */
-struct verdict permit_judge(const struct permit *permit, struct server *server, const char *client);
-
 /* False, having recorded the refusal, if the rules now in force would not give it. */
 bool permit_holds(const struct permit *permit, struct server *server, const char *client);
 

@@ -22,7 +22,6 @@ void race_stop(struct race *race)
         if (race->lanes[i].event != NULL)
             (void)close(leave_lane(&race->lanes[i]));
     loop_drop(&race->timer);
-    race->timer = NULL;
 }
 
 /* A family that this host lacks says nothing about the target, so any other cause replaces it. */

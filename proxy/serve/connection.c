@@ -114,7 +114,6 @@ void connection_set_deadline(struct connection *connection, int64_t ms)
 {
     if (ms == 0) {
         loop_drop(&connection->timer);
-        connection->timer = NULL;
         return;
     }
     if (connection->timer == NULL)

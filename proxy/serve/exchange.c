@@ -358,8 +358,7 @@ static bool await_response(struct exchange *exchange)
     return false;
 }
 
-/* Once the request is sent, the client's end is passed on, so that a host stops working for nobody.
- */
+/* After the request, the client's end is passed on, so that a host stops working for nobody. */
 static bool pump_request(struct exchange *exchange)
 {
     struct stream *client = exchange->connection->stream;

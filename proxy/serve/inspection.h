@@ -1,5 +1,4 @@
-/* The phase in which the proxy stands in for an inspected host, up to the client's first request.
- */
+/* The phase in which the proxy stands in for an inspected host, up to the first request. */
 #pragma once
 
 #include "proxy/gate/permit.h"

@@ -1,5 +1,4 @@
-/* The phase in which bytes pass unread, once any TLS server name among the first has been judged.
- */
+/* The phase in which bytes pass unread, once any TLS server name in the first has been judged. */
 #pragma once
 
 #include "proxy/gate/permit.h"
