@@ -1,4 +1,4 @@
-/* The proxy process: confines itself, then serves clients and obeys the supervisor. */
+/* The proxy process: confines itself, puts its parts together, and runs their loop. */
 #pragma once
 
 #include <sys/types.h>

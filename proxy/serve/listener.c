@@ -15,7 +15,9 @@
 #include "proxy/serve/tunnel.h"
 
 enum {
-    ACCEPTS_PER_TURN = 32
+    ACCEPTS_PER_TURN = 32,
+    DEFAULT_MAX_CONNECTIONS = 16384,
+    DESCRIPTORS_ASIDE = 96, /* for listeners, pipes and those being turned away */
 };
 
 struct listener {
@@ -26,6 +28,16 @@ struct listener {
 };
 
 static const struct reply no_room = {.status = 503, .error = "connection_limit_reached"};
+
+size_t listener_capacity(uint32_t configured, uint64_t descriptors)
+{
+    const uint64_t wanted = configured > 0 ? configured : DEFAULT_MAX_CONNECTIONS;
+    const uint64_t aside =
+        descriptors / 2 < DESCRIPTORS_ASIDE ? descriptors / 2 : DESCRIPTORS_ASIDE;
+    const uint64_t fitting = (descriptors - aside) / 2;
+
+    return (size_t)(wanted < fitting ? wanted : fitting);
+}
 
 /* Accepted sockets inherit the option from their listener. */
 static bool prepare(int fd)
@@ -47,10 +59,9 @@ static void spare_local_pacing(const struct server *server, int fd)
     socklen_t length = sizeof(local);
     struct address address;
 
-    if (!server->standalone ||
-        (getsockname(fd, (struct sockaddr *)&local, &length) == 0 &&
-         address_from_socket((struct sockaddr *)&local, &address, NULL) &&
-         address_is_loopback(&address)))
+    if (!server->standalone || (getsockname(fd, (struct sockaddr *)&local, &length) == 0 &&
+                                address_from_socket((struct sockaddr *)&local, &address, NULL) &&
+                                address_is_loopback(&address)))
         (void)setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, reno, sizeof(reno) - 1);
 }
 

@@ -8,6 +8,9 @@ enum {
     LISTENER_PAUSE_MS = 100,    /* after a failure that accepting again at once would repeat */
 };
 
+/* How many connections there is room for, given max_connections (0 if unset) and ulimit -n. */
+size_t listener_capacity(uint32_t configured, uint64_t descriptors);
+
 /* All three take their descriptors, whatever the result. */
 bool listener_adopt(struct server *server, int fd, bool is_transparent);
 
