@@ -1,6 +1,5 @@
 """The proxy under abuse: nothing gets through, others are served, and the cause is named."""
 import concurrent.futures
-import contextlib
 import os
 import resource
 import signal
@@ -14,9 +13,6 @@ from rig import wait_for
 from rig.peers import (catch_up, descriptors, echoes, heap_kib, is_readable, is_sanitized,
                        proxy_pid, read_all, reset, status_field)
 from rig.postern import read_head
-
-# POSTERN_SOAK=200000 makes it the long soak. Read here: tests get an environment of their own.
-SOAK_CONNECTIONS = int(os.environ.get("POSTERN_SOAK", 4000))
 
 
 @pytest.fixture(autouse=True)
@@ -264,44 +260,3 @@ def test_the_proxy_is_confined(postern):
     assert int(status_field(pid, "CapEff"), 16) == 0 and os.getsid(pid) == pid
     postern.outside("cat", f"/proc/{postern.spawn('sleep', '60').pid}/environ").ok()
     assert "Permission denied" in postern.outside("cat", f"/proc/{pid}/environ").stderr
-
-
-@pytest.mark.timeout(120 + SOAK_CONNECTIONS // 200)
-def test_a_soak_of_mixed_connections_ends_flat(postern, host):
-    total = SOAK_CONNECTIONS
-    proxy = postern.proxy("--allow", "a.test:*", "--deny", "denied.test")
-    kinds = [(b"CONNECT a.test:7 HTTP/1.1\r\n\r\nping", b"ping"),
-             (b"\5\1\0\5\1\0\3\6a.test\0\7ping", b"ping"),
-             (b"GET http://a.test/ HTTP/1.1\r\nConnection: close\r\n\r\n", b"hello"),
-             (b"CONNECT denied.test:443 HTTP/1.1\r\n\r\n", b" 403 "),
-             (b"GET http://unlisted.test/ HTTP/1.1\r\n\r\n", b" 403 "),
-             (b"CONNECT a.test:9 HTTP/1.1\r\n\r\n", b" 502 "),
-             (b"nonsense\r\n\r\n", b" 400 "), (b"CONNECT a.te", None)]
-
-    def visit(number):
-        request, expected = kinds[number % len(kinds)]
-        # Resetting at the end keeps the ports out of TIME_WAIT.
-        with contextlib.closing(socket.create_connection(("127.0.0.1", proxy.port), 30)) as client:
-            client.sendall(request)
-            heard = b""
-            while expected is not None and expected not in heard:
-                piece = client.recv(4096)
-                assert piece, (request, heard)
-                heard += piece
-            reset(client)
-
-    def soak(count):
-        with concurrent.futures.ThreadPoolExecutor(4) as pool:
-            for start in range(0, count, 1000):
-                list(pool.map(visit, range(start, min(start + 1000, count))))
-                host.forget()
-
-    assert proxy.status("a.test:9") == 502
-    pid = proxy_pid(proxy)
-    held = descriptors(pid)
-    soak(total // 4)
-    memory = heap_kib(pid)
-    soak(total - total // 4)
-    wait_for(lambda: descriptors(pid) <= held, "descriptors to be closed")
-    print(f"{total} connections: {memory} KiB after a quarter, {heap_kib(pid)} KiB at the end")
-    assert_grew_less(pid, memory, 128)

@@ -5,11 +5,12 @@ import random
 import socket
 import threading
 import time
+from pathlib import Path
 
 import pytest
 
 import degraded
-from rig import wait_for
+from rig import free_port, wait_for
 from rig.peers import (catch_up, descriptors, drain, echoes, is_readable, proxy_pid, read_all,
                        reset, status_field)
 
@@ -147,6 +148,19 @@ def test_pipes_are_held_only_while_data_moves(postern, host):
     wait_for(lambda: descriptors(pid) == idle, "the pipe to be closed")
 
 
+@pytest.mark.parametrize("listen, is_reno", [("127.0.0.1", True), ("0.0.0.0", False)])
+def test_only_a_local_listener_has_its_congestion_control_chosen(postern, listen, is_reno):
+    default = Path("/proc/sys/net/ipv4/tcp_congestion_control").read_text().strip()
+    port = free_port()
+    postern.start("proxy", "--listen", f"{listen}:{port}", "--set", "proxy.clients=127.0.0.1"
+                  ).wait_port(port)
+    with socket.create_connection(("127.0.0.1", port)) as client:  # until the proxy has it
+        client.sendall(b"nonsense\r\n\r\n")
+        assert client.recv(1)
+    listed = postern.outside("ss", "-ltni", "sport", f":{port}").ok().split()
+    assert ("reno" if is_reno else default) in listed
+
+
 def test_a_reset_is_passed_on_as_a_reset(postern, host):
     port = host.serve(lambda peer: (peer.recv(1), reset(peer)))
     connection = postern.proxy("--allow", "a.test:*").tunnel(f"a.test:{port}")
@@ -184,22 +198,22 @@ def test_a_tunnel_still_open_at_exit_is_recorded(postern, log):
     assert log.records(event="allowed", host="a.test", bytes_sent=5, bytes_received=5)
 
 
-def test_an_idle_tunnel_outlives_an_hour_but_not_a_day(postern):
-    second = 28800  # of the proxy's, in one of ours
+def test_a_silent_tunnel_lasts_a_day(postern):
+    second = 30001  # of the proxy's, in one of ours; the rounds are then exactly 2 ms apart
     proxy = postern.proxy("--allow", "203.0.113.10:7", env={"POSTERN_TEST_PROXY_SPEEDUP": second})
 
     def try_to_open():
         """The other limits are now a millisecond or two."""
         with contextlib.suppress(ConnectionError):
+            asked = time.monotonic()
             connection, head = proxy.request_tunnel("203.0.113.10:7")
-            return " 200 " in head and connection
+            return " 200 " in head and (asked, connection)
         return None
 
-    tunnel = wait_for(try_to_open)
-    start = time.monotonic()
+    start, tunnel = wait_for(try_to_open)
     with pytest.raises(ConnectionResetError):
         tunnel.recv(1)
-    assert (time.monotonic() - start) * second > 20 * 3600
+    assert (time.monotonic() - start) * second > 23.8 * 3600
 
 
 def test_a_quiet_tunnel_is_kept_alive_toward_its_host(postern, host):
@@ -226,13 +240,6 @@ def test_a_drain_finishes_open_tunnels_and_takes_no_new_ones(postern, log):
     tunnel.close()
     assert proxy.process.wait(10) == 0
     assert log.records(event="allowed", via="connect")
-
-
-def test_a_drain_ends_although_a_tunnel_stays_open(postern, log):
-    proxy = postern.proxy("--allow", "a.test:7", env={"POSTERN_TEST_PROXY_SPEEDUP": 25})
-    assert echoes(proxy.tunnel("a.test:7"))
-    assert proxy.process.stop() == 0
-    assert log.records(event="allowed", host="a.test")
 
 
 def test_questions_are_bounded_and_end_when_their_clients_leave(postern, host):

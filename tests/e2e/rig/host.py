@@ -68,6 +68,7 @@ class Host:
     # Each covers its subdomains, and the longest match counts. With no address: no such name.
     NAMES = {"#": [], "test": [V4], "v6.test": [V6], "dual.test": [V4, V6], "nx.test": [],
              "private.test": [PRIVATE], "dead.test": [DEAD_V4], "halfdead.test": [V4, DEAD_V6]}
+    HANGING = ["hang.test", *(f"hang{number}.test" for number in range(4))]  # never answered
 
     def __init__(self, authority):
         self.ca = authority
@@ -122,7 +123,7 @@ class Host:
     def _start_resolver(self):
         if self._resolver is not None:
             self._resolver.discard()
-        options = [f"--server=/hang.test/127.0.0.1#{SILENT_PORT}"]
+        options = [f"--server=/{zone}/127.0.0.1#{SILENT_PORT}" for zone in self.HANGING]
         for name, addresses in self._names.items():
             options += [f"--address=/{name}/{each}" for each in addresses]
             options += [f"--local=/{name}/"]
