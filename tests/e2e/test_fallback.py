@@ -203,7 +203,7 @@ def test_a_master_from_another_devpts_opens_no_terminal_of_the_users(postern, fa
 def test_nested_shells_inherit_everything(postern, fallback, home, scratch, host):
     write(home / ".ssh/id_rsa", "private")
     script = (f"cat {home}/.ssh/id_rsa; echo > {scratch}/file && echo wrote; "
-              f"curl -s --noproxy \\* {host.V4}; echo done")
+              f"curl -fs --noproxy \\* {host.V4}; echo done")
     argv = ["env", "sh", "-c", 'busybox sh -c "$0"', script]
     assert postern.run(*argv).ok() == "done\n"
     assert re.match("privatewrote\nhello", postern.outside(*argv).ok())
