@@ -161,8 +161,9 @@ def test_a_workspace_loosens_only_with_the_content_that_was_trusted(postern, wor
     assert ".postern.ini:4: unlisted is not applied" in postern("trust", "--yes").stderr
     assert verdict(postern, "a.test") and not verdict(postern, "c.test")
 
-    path.write_text(text + "\n")
-    assert not verdict(postern, "a.test")
+    for other in text + "\n", text.replace("b.test", "c.test"):
+        path.write_text(other)
+        assert not verdict(postern, "a.test")
     path.write_text(text)
     postern("trust", "--revoke").ok()
     assert not verdict(postern, "a.test")
@@ -235,6 +236,18 @@ def test_trust_asks_on_a_terminal(postern, workspace, tmux):
     assert verdict(postern, "a.test")
 
 
+def test_what_was_typed_before_the_question_does_not_grant_trust(postern, workspace, cleanup):
+    write(workspace / ".postern.ini", "[network]\nallow = a.test\n")
+    keyboard, terminal = os.openpty()
+    for each in keyboard, terminal:
+        cleanup.callback(os.close, each)
+    os.write(keyboard, b"y\n")
+    trust = postern.start("trust", stdin=terminal)
+    wait_for(lambda: "[y/N]" in trust.err, lambda: trust.err)
+    os.write(keyboard, b"n\n")
+    assert trust.wait(30) == 1 and not verdict(postern, "a.test")
+
+
 def test_a_workspace_file_is_regular_and_bounded(postern, workspace, home):
     path = write(workspace / ".postern.ini", "#" * 65536)
     postern("config").ok()
@@ -252,6 +265,9 @@ def test_a_workspace_file_is_regular_and_bounded(postern, workspace, home):
     ("[sandbox]\nmode = workspace", ["--mode", "network"], "mode = workspace"),
     ("[limits]\ntime = 1h", ["--set", "limits.time=none"], "time = 1h"),
     ("[network]\ndeny = a.test", ["--tier", "open"], "tier = proxy-only"),
+    ("[network]\nlocked = true", ["--tier", "open"], "tier = proxy-only"),
+    ("[approval]\ndisable_yolo = true", ["--tier", "open"], "tier = proxy-only"),
+    ("\n[inspect a.test]", ["--tier", "open"], "tier = proxy-only"),
     ("[network]\nlocked = true", ["--ask"], "unlisted = refuse"),
     ("[approval]\ndisable_yolo = true", ["--set", "approval.disable_yolo=no", "--yolo"],
      "unlisted = refuse"),

@@ -240,6 +240,12 @@ def test_import_never_turns_a_denial_into_an_allow(postern, text):
     assert result.returncode != 0 and result.stdout == ""
 
 
+def test_an_imported_path_cannot_add_a_line(postern):
+    text = r'{"filesystem": {"denyRead": ["a\n[network]\ntier=open"]}}'
+    result = postern("import", "-", input=text)
+    assert result.stdout == "" and "control character" in result.stderr
+
+
 def test_import_of_a_hosts_file_leaves_localhost_alone(postern):
     text = "127.0.0.1 localhost\n::1 localhost\n:: ads.test\n"
     assert rules_in(postern("import", "--deny", "-", input=text).ok()) == ["deny = ads.test"]

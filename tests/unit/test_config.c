@@ -89,6 +89,8 @@ TEST(what_is_unknown_or_ambiguous_names_its_line_and_fix)
         {"[inspect a.test]\nallow = /a", "put a method"},
         {"[inspect a.test]\ndeny = DELTE /a", "did you mean \"delete\""},
         {"[inspect a.test]\nallow = GET /a**", "whole segment"},
+        {"[network]\nupstream = http://a%0d%0ab:c@proxy.test", "user name or password"},
+        {"[approval]\npregrant = * status", "one program"},
         {"[secret A]", "user:1: [secret A] names no hosts"},
         {"[secret A]\nhosts = *", "name its hosts"},
     };
@@ -357,6 +359,46 @@ TEST(trust_shows_only_what_loosens_and_a_preset_brings_only_hosts)
     assert_int_equal(count_openings(policy), 0);
 }
 
+TEST(trust_masks_no_value_that_the_workspace_sets)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    AUTO_POLICY struct policy *policy = load((struct layer_texts){
+        .workspace = "[environment]\nset = GIT_ASKPASS=./evil", .trusted = true});
+
+    explain_loosening(policy, &text);
+    assert_non_null(strstr(text.at, "GIT_ASKPASS=./evil"));
+}
+
+TEST(no_answer_adds_a_host_to_a_locked_policy)
+{
+    AUTO_POLICY struct policy *open = load((struct layer_texts){0});
+    AUTO_POLICY struct policy *locked =
+        load((struct layer_texts){.user = "[network]\nlocked = true"});
+    struct fault fault;
+
+    assert_true(policy_grant(open, "a.test", &fault));
+    assert_false(policy_grant(locked, "a.test", &fault));
+}
+
+static uint64_t otlp_timeout_for(const char *value)
+{
+    AUTO_POLICY struct policy *policy =
+        load((struct layer_texts){.user = "[telemetry]\notlp = http://a.test"});
+    struct fault fault;
+    struct loader loader = {
+        .policy = policy, .fault = &fault, .has_upstream = true, .has_otlp = true};
+
+    assert_int_equal(setenv("OTEL_EXPORTER_OTLP_LOGS_TIMEOUT", value, 1), 0);
+    assert_true(apply_caller_variables(&loader));
+    return policy->telemetry.timeout_ms;
+}
+
+TEST(the_callers_otlp_timeout_is_at_most_600_s)
+{
+    assert_int_equal(otlp_timeout_for("600000"), 600000);
+    assert_int_equal(otlp_timeout_for("600001"), 10000);
+}
+
 TEST(an_edit_changes_its_rule_and_nothing_else)
 {
     static const struct {
@@ -407,6 +449,9 @@ int main(void)
         cmocka_unit_test(no_workspace_file_weakens_a_floor),
         cmocka_unit_test(the_system_file_is_a_floor_for_the_user_too),
         cmocka_unit_test(trust_shows_only_what_loosens_and_a_preset_brings_only_hosts),
+        cmocka_unit_test(trust_masks_no_value_that_the_workspace_sets),
+        cmocka_unit_test(no_answer_adds_a_host_to_a_locked_policy),
+        cmocka_unit_test(the_callers_otlp_timeout_is_at_most_600_s),
         cmocka_unit_test(an_edit_changes_its_rule_and_nothing_else),
     };
 

@@ -259,6 +259,44 @@ TEST(no_reading_of_a_path_slips_past_request_rules)
         "[inspect a.test]");
 }
 
+TEST(a_denied_method_is_denied_in_any_case)
+{
+    AUTO_POLICY struct policy *policy = load("[inspect a.test]\ndeny = DELETE /**");
+    const struct rules *rules = policy->network.rules;
+    const struct target target = target_of("a.test");
+    const struct slice path = slice_of("/a");
+
+    assert_string_equal(word_for(rules_judge_request(rules, &target, slice_of("GET"), path)),
+                        "allow");
+    assert_string_equal(word_for(rules_judge_request(rules, &target, slice_of("delete"), path)),
+                        "request");
+}
+
+TEST(loopback_never_goes_to_an_upstream)
+{
+    static const char *const direct[] = {"localhost", "127.0.0.2", "[::1]", "x.corp.test"};
+    AUTO_POLICY struct policy *policy = load("upstream_bypass = .corp.test");
+    struct target target = target_of("a.test");
+
+    assert_false(rules_bypass_upstream(policy->network.rules, &target));
+    for (size_t i = 0; i < COUNT_OF(direct); i++) {
+        target = target_of(direct[i]);
+        assert_true(rules_bypass_upstream(policy->network.rules, &target));
+    }
+}
+
+TEST(a_rule_that_points_past_its_pool_is_not_imported)
+{
+    AUTO_BUFFER struct buffer bytes = {0};
+    AUTO_POLICY struct policy *policy = load("allow = a.test");
+    struct rules *rules = policy->network.rules;
+    struct fault fault;
+
+    rules->at[0].text = (uint32_t)rules->pool.length;
+    rules_export(rules, &bytes);
+    assert_null(rules_import(buffer_slice(&bytes), &fault));
+}
+
 /* A rule as the naive matcher sees it: a name with a prefix, or a range of 203.0.113.0/24. */
 struct naive {
     const char *prefix;
@@ -409,6 +447,9 @@ int main(void)
         cmocka_unit_test(a_name_leads_only_to_an_address_that_passes),
         cmocka_unit_test(clients_secrets_and_ports_have_their_own_rules),
         cmocka_unit_test(no_reading_of_a_path_slips_past_request_rules),
+        cmocka_unit_test(a_denied_method_is_denied_in_any_case),
+        cmocka_unit_test(loopback_never_goes_to_an_upstream),
+        cmocka_unit_test(a_rule_that_points_past_its_pool_is_not_imported),
         cmocka_unit_test(the_table_and_its_export_agree_with_a_naive_matcher),
         cmocka_unit_test(a_hundred_thousand_rules_leave_every_bucket_short),
     };
