@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 enum {
@@ -22,6 +23,31 @@ void storage_close(int *fd)
         (void)close(*fd);
     *fd = -1;
     errno = saved;
+}
+
+static void close_span(int first, int last)
+{
+    if (first > last || syscall(SYS_close_range, first, last, 0) == 0)
+        return;
+    /* Some container profiles refuse the call. */
+    const long limit = sysconf(_SC_OPEN_MAX);
+    for (long fd = first; fd <= last && fd < limit; fd++)
+        (void)close((int)fd);
+}
+
+void storage_close_others(const int *kept, size_t count)
+{
+    for (int first = STDERR_FILENO + 1;;) {
+        int next = INT_MAX;
+
+        for (size_t i = 0; i < count; i++)
+            if (kept[i] >= first && kept[i] < next)
+                next = kept[i];
+        close_span(first, next - 1);
+        if (next == INT_MAX)
+            return;
+        first = next + 1;
+    }
 }
 
 int storage_take(int *fd)

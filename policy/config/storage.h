@@ -12,6 +12,9 @@
 /* Closes `*fd` unless it is negative, and sets it to -1. Keeps errno. */
 void storage_close(int *fd);
 
+/* Closes every descriptor but the standard streams and `kept`, in which -1 is ignored. */
+void storage_close_others(const int *kept, size_t count);
+
 /* Moves a descriptor out of its owner. */
 int storage_take(int *fd);
 

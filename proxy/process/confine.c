@@ -9,7 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -44,19 +43,6 @@ static const char *const resolver_sockets[] = {
     "/run/avahi-daemon",
 };
 
-static bool close_between(unsigned first, unsigned last)
-{
-    struct rlimit limit;
-
-    if (first > last || syscall(SYS_close_range, first, last, 0) == 0)
-        return true;
-    if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
-        return false;
-    for (unsigned fd = first; fd <= last && fd < limit.rlim_cur; fd++)
-        (void)close((int)fd);
-    return true;
-}
-
 static bool close_inherited(int keep)
 {
 #ifdef POSTERN_SANITIZED
@@ -71,10 +57,8 @@ static bool close_inherited(int keep)
     for (int fd = 0; fd <= last_silenced; fd++)
         if (fd != keep && dup2(null, fd) < 0)
             return false;
-    if (keep <= STDERR_FILENO)
-        return close_between(STDERR_FILENO + 1, UINT_MAX);
-    return close_between(STDERR_FILENO + 1, (unsigned)keep - 1) &&
-           close_between((unsigned)keep + 1, UINT_MAX);
+    storage_close_others(&keep, 1);
+    return true;
 }
 
 bool confine_detach(int keep, pid_t supervisor, struct fault *fault)

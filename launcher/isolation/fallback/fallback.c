@@ -14,6 +14,7 @@
 #include "launcher/isolation/guards/landlock.h"
 #include "launcher/isolation/inet.h"
 #include "launcher/isolation/process/family.h"
+#include "policy/config/storage.h"
 
 /* Answering a call with a descriptor came in Linux 5.14, one release after Landlock. */
 static bool kernel_is_too_old(void)
@@ -74,7 +75,7 @@ static _Noreturn void keep(const struct launch *launch, pid_t init)
 {
     sigset_t watched;
 
-    family_close_others(&launch->channel.news, 1);
+    storage_close_others(&launch->channel.news, 1);
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         close(fd);
     sigemptyset(&watched);

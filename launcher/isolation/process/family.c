@@ -1,7 +1,6 @@
 #include "launcher/isolation/process/family.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -19,31 +18,6 @@ struct outcome {
     struct fault fault;
     int error;
 };
-
-static void close_span(int first, int last)
-{
-    if (first > last || syscall(SYS_close_range, first, last, 0) == 0)
-        return;
-    /* Some container profiles refuse the call. */
-    const long limit = sysconf(_SC_OPEN_MAX);
-    for (long fd = first; fd <= last && fd < limit; fd++)
-        close((int)fd);
-}
-
-void family_close_others(const int *kept, size_t count)
-{
-    for (int first = STDERR_FILENO + 1;;) {
-        int next = INT_MAX;
-
-        for (size_t i = 0; i < count; i++)
-            if (kept[i] >= first && kept[i] < next)
-                next = kept[i];
-        close_span(first, next - 1);
-        if (next == INT_MAX)
-            return;
-        first = next + 1;
-    }
-}
 
 bool family_orphans_are_reaped(void)
 {

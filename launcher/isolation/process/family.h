@@ -10,9 +10,6 @@
 /* Tells a process that adopts orphans to end them all. No one sends this by habit. */
 #define FAMILY_END_SIGNAL SIGPWR
 
-/* Closes every descriptor but the standard streams and `kept`, in which -1 is ignored. */
-void family_close_others(const int *kept, size_t count);
-
 /* False in a container, whose first process often leaves each orphan a zombie for good. */
 bool family_orphans_are_reaped(void);
 

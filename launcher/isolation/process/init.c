@@ -118,7 +118,7 @@ static bool set_up(struct init *init, struct fault *fault)
     const int kept[] = {launch->channel.orders, launch->channel.news,
                         site_descriptor(launch->site)};
 
-    family_close_others(kept, COUNT_OF(kept));
+    storage_close_others(kept, COUNT_OF(kept));
     if (setsid() < 0 || prctl(PR_SET_PDEATHSIG, launch->backend->end_signal) < 0)
         return fault_errno(fault, "cannot give the sandbox a session");
     if (!limits_join(&launch->limits, fault) || !launch->backend->furnish(launch, fault))
