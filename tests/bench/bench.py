@@ -1,7 +1,8 @@
 """Measures postern beside its peers, as an ordinary user in the test network. See `make bench`.
 
-Each figure is a median of interleaved rounds, with its range. Home, the workspace and the logs are
-on tmpfs. srt takes part if it is on PATH or in build/srt:
+Each figure is a median of interleaved rounds, with its range, and each ratio the median of the
+ratios within a round. Home, the workspace and the logs are on tmpfs.
+srt takes part if it is on PATH or in build/srt:
     npm install --prefix build/srt @anthropic-ai/sandbox-runtime    (it needs socat and ripgrep)
 """
 import argparse
@@ -28,8 +29,8 @@ def parse_arguments():
         epilog="rows:\n" + "\n".join(f"  {name:<11}{row.__doc__}" for name, row in ROWS.items()))
     parser.add_argument("rows", nargs="*", metavar="ROW", help="default: all")
     parser.add_argument("--build", type=Path, required=True, help="the build folder")
-    parser.add_argument("--rounds", type=int, default=5, help="default: 5")
-    parser.add_argument("--seconds", type=float, default=2, help="of each load; default: 2")
+    parser.add_argument("--rounds", type=int, default=21, help="default: 21")
+    parser.add_argument("--seconds", type=float, default=0.5, help="of each load; default: 0.5")
     bench = parser.parse_args()
     if unknown := [name for name in bench.rows if name not in ROWS]:
         parser.error(f"no row is called {unknown[0]}; choose from {', '.join(ROWS)}")

@@ -50,12 +50,13 @@ def tinyproxy(folder, port, names):
     """)]
 
 
-def haproxy(folder, port, _, splice=False):
+def haproxy(folder, port, _, splice=False, threads=None):
     """The ceiling: it reads no request, and has no rule to check or name to resolve."""
     return ["haproxy", "-db", "-f", write(folder / "haproxy.cfg", f"""
         global
             maxconn {MOST_TUNNELS}
             maxpipes 64
+            {f"nbthread {threads}" if threads else ""}
             tune.pipesize {1 << 20}
             log stdout format raw local0
         listen relay

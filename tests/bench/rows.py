@@ -13,7 +13,11 @@ from rig.processes import Process, run
 BWRAP = "bwrap --unshare-all --ro-bind / / --dev /dev --proc /proc".split()
 PROXIES = {"postern": relays.postern, "haproxy": relays.haproxy, "squid": relays.squid,
            "tinyproxy": relays.tinyproxy}
-LAUNCHES_A_ROUND = 40
+LAUNCHES_A_ROUND = 10
+ONE_REQUEST = ["bash", "-c", f"exec 3<>/dev/tcp/{NAME}/{PORT}; echo -n e >&3; read -N1 <&3"]
+SCAN_MEMORY = ".local/state/postern/*/*/scan"
+SETTLING_SECONDS = 2  # the scan does not remember a folder that has only just changed
+LONG_ROUNDS = 3  # at most, for rows whose samples take seconds
 GB = 1e9
 
 
@@ -29,9 +33,11 @@ def _milliseconds(argv):
 
 
 def _launches(bench, commands, rounds):
-    for argv in commands.values():
-        _milliseconds(argv)
-    contestants = {name: partial(_milliseconds, argv) for name, argv in commands.items()}
+    """Each command is a list of words, or a function that prepares one launch and returns them."""
+    contestants = {name: lambda each=each: _milliseconds(each() if callable(each) else each)
+                   for name, each in commands.items()}
+    for warm_up in contestants.values():
+        warm_up()
     return bench.report.compare(["ms"], contestants, rounds)[0]
 
 
@@ -48,10 +54,11 @@ def launch(bench):
         "postern": [POSTERN, "run", "true"],
         "bwrap": [*BWRAP, "true"],
         "postern, fallback": [POSTERN, "run", "--set", "sandbox.isolation=fallback", "true"],
+        "postern, one request": [POSTERN, "run", "--allow", f"{NAME}:{PORT}", *ONE_REQUEST],
     }, bench.rounds * LAUNCHES_A_ROUND)
     if bench.srt:
         _launches(bench, {"srt": [*_srt(bench), "true"]}, bench.rounds)
-    bench.report.ratio("postern / bwrap", ms["postern"] / ms["bwrap"], most=1.25)
+    bench.report.ratio("time", ms, "postern", "bwrap", most=1.25)
 
 
 def workspace(bench):
@@ -60,9 +67,19 @@ def workspace(bench):
     for n in range(50_000):
         top = "src" if n < 20_000 else "node_modules"
         write(WORKSPACE / f"{top}/part{n // 400}/unit{n // 20}/file{n}.js")
-    ms = _launches(bench, {"postern": [POSTERN, "run", "true"], "bwrap": [*BWRAP, "true"]},
-                   bench.rounds * LAUNCHES_A_ROUND)
-    bench.report.ratio("postern / bwrap", ms["postern"] / ms["bwrap"], most=4)
+    true = [POSTERN, "run", "true"]
+
+    def having_forgotten():
+        for memory in HOME.glob(SCAN_MEMORY):
+            memory.unlink()
+        return true
+
+    time.sleep(SETTLING_SECONDS)
+    ms = _launches(bench, {"postern": true, "postern, first scan": having_forgotten,
+                           "bwrap": [*BWRAP, "true"]}, bench.rounds * LAUNCHES_A_ROUND)
+    assert list(HOME.glob(SCAN_MEMORY)), "the scan's memory has moved"
+    for name in ("postern", "postern, first scan"):
+        bench.report.ratio("time", ms, name, "bwrap", most=4)
 
 
 def bulk(bench):
@@ -76,8 +93,8 @@ def bulk(bench):
     speed, cpu = bench.report.compare(
         ["GB/s", "CPU s/GB"], {name: partial(measure, each) for name, each in PROXIES.items()},
         bench.rounds)
-    bench.report.ratio("speed, postern / haproxy", speed["postern"] / speed["haproxy"], least=0.95)
-    bench.report.ratio("CPU, postern / haproxy", cpu["postern"] / cpu["haproxy"], most=1.1)
+    bench.report.ratio("speed", speed, "postern", "haproxy", least=0.95)
+    bench.report.ratio("CPU", cpu, "postern", "haproxy", most=1.1)
 
 
 def inside(bench):
@@ -96,21 +113,22 @@ def inside(bench):
         ["GB/s"], {name: lambda argv=argv: [float(run(argv).ok()) / GB]
                    for name, argv in commands.items()}, bench.rounds)
     for name in list(commands)[1:]:
-        bench.report.ratio(f"{name} / direct", speed[name] / speed["direct"],
-                           least=None if name == "srt" else 0.65)
+        bench.report.ratio("speed", speed, name, "direct", least=None if name == "srt" else 0.65)
 
 
-def _tunnels_a_second(bench, configure, count=1):
-    with Relay(configure, count) as relay:
+def _tunnels_a_second(bench, configure, count=1, **options):
+    with Relay(configure, count, **options) as relay:
         return float(run(load("rate", 32, bench.seconds, relay.route)).ok()), relay.start_seconds
 
 
 def rate(bench):
     """New tunnels a second, by name, 32 at once"""
-    speed, = bench.report.compare(
-        ["/s"], {name: partial(_tunnels_a_second, bench, each) for name, each in PROXIES.items()},
-        bench.rounds)
-    bench.report.ratio("postern / haproxy", speed["postern"] / speed["haproxy"], least=0.85)
+    contestants = {name: partial(_tunnels_a_second, bench, each) for name, each in PROXIES.items()}
+    contestants["haproxy, one thread"] = partial(_tunnels_a_second, bench, relays.haproxy,
+                                                 threads=1)
+    speed, = bench.report.compare(["/s"], contestants, bench.rounds)
+    bench.report.ratio("rate", speed, "postern", "haproxy", least=0.85)
+    bench.report.ratio("rate", speed, "postern", "haproxy, one thread")
 
 
 def rules(bench):
@@ -120,10 +138,9 @@ def rules(bench):
         "postern, one rule": partial(_tunnels_a_second, bench, relays.postern),
         "squid": partial(_tunnels_a_second, bench, relays.squid, 100_000),
     }, bench.rounds)
-    bench.report.ratio("rate / rate with one rule", speed["postern"] / speed["postern, one rule"],
-                       least=0.9)
-    bench.report.ratio("rate, postern / squid", speed["postern"] / speed["squid"], least=2)
-    bench.report.ratio("start, postern / squid", start["postern"] / start["squid"], most=0.1)
+    bench.report.ratio("rate", speed, "postern", "postern, one rule", least=0.9)
+    bench.report.ratio("rate", speed, "postern", "squid", least=2)
+    bench.report.ratio("start", start, "postern", "squid", most=0.1)
 
 
 def idle(bench):
@@ -143,8 +160,8 @@ def idle(bench):
 
     memory, descriptors = bench.report.compare(
         ["KB", "descriptors"], {name: partial(measure, each) for name, each in PROXIES.items()}, 1)
-    bench.report.ratio("postern, KB", memory["postern"], most=1)
-    bench.report.ratio("postern, descriptors", descriptors["postern"], most=2)
+    bench.report.judge("postern, KB", memory["postern"], most=1)
+    bench.report.judge("postern, descriptors", descriptors["postern"], most=2)
 
 
 def _write_records(path, count):
@@ -173,10 +190,9 @@ def log(bench):
     seconds, memory = bench.report.compare(["s", "MB"], {
         "postern log": partial(measure, POSTERN, "log"),
         "jq -r .host": partial(measure, "jq", "-r", ".host", path),
-    }, bench.rounds)
-    bench.report.ratio("time, postern / jq", seconds["postern log"] / seconds["jq -r .host"],
-                       most=1)
-    bench.report.ratio("postern, MB", memory["postern log"], most=50)
+    }, min(bench.rounds, LONG_ROUNDS))
+    bench.report.ratio("time", seconds, "postern log", "jq -r .host", most=1)
+    bench.report.judge("postern, MB", memory["postern log"], most=50)
 
 
 def inspected(bench):
@@ -189,7 +205,7 @@ def inspected(bench):
     bench.report.compare(["MB/s"], {
         "opaque tunnel": partial(measure, ""),
         "inspected": partial(measure, f"[inspect {NAME}]\nallow = GET /**\n"),
-    }, bench.rounds)
+    }, min(bench.rounds, LONG_ROUNDS))
 
 
 ROWS = {row.__name__: row
