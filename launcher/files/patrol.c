@@ -7,7 +7,6 @@
  * nothing, and the timer carries on wherever inotify is not to be had.
  */
 #include <errno.h>
-#include <event2/event.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,13 +19,14 @@
 #include "launcher/files/parts.h"
 #include "launcher/files/tree.h"
 #include "logs/message.h"
+#include "policy/time/loop.h"
 
 enum {
-    YOUNG_PAUSE_US = 2000,
+    YOUNG_PAUSE_MS = 2,
     YOUNG_LOOKS = 25,
     /* With more guards than this, a few looks cost as much as inotify does. */
     YOUNG_GUARDS_MAX = 256,
-    OLD_PAUSE_US = 20000,
+    OLD_PAUSE_MS = 20,
     EVENTS_BYTES = 16384,
     MOVES_TOLD_MAX = 16,
 };
@@ -143,9 +143,9 @@ static bool concerns(const struct patrol *patrol, const char *name)
     return false;
 }
 
-static void keep_looking(struct patrol *patrol, suseconds_t pause)
+static void keep_looking(struct patrol *patrol)
 {
-    if (event_add(patrol->timer, &(struct timeval){.tv_usec = pause}) != 0)
+    if (!loop_timer(patrol->timer, OLD_PAUSE_MS))
         patrol->on_breach(patrol->site->request.context,
                           "cannot keep watching the sandbox's files");
 }
@@ -167,7 +167,7 @@ static void on_changes(evutil_socket_t fd, short what, void *context)
     if (!concerned)
         return;
     if (!add_watches(patrol))
-        keep_looking(patrol, OLD_PAUSE_US);
+        keep_looking(patrol);
     look(patrol);
 }
 
@@ -176,9 +176,8 @@ static bool start_inotify(struct patrol *patrol)
     patrol->inotify = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
     if (patrol->inotify < 0)
         return false;
-    patrol->changes =
-        event_new(patrol->base, patrol->inotify, EV_READ | EV_PERSIST, on_changes, patrol);
-    return patrol->changes != NULL && event_add(patrol->changes, NULL) == 0 && add_watches(patrol);
+    patrol->changes = loop_watch(patrol->base, patrol->inotify, EV_READ, on_changes, patrol);
+    return patrol->changes != NULL && add_watches(patrol);
 }
 
 static void on_timer(evutil_socket_t fd, short what, void *context)
@@ -191,7 +190,7 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
         if (start_inotify(patrol))
             (void)event_del(patrol->timer);
         else
-            keep_looking(patrol, OLD_PAUSE_US);
+            keep_looking(patrol);
     }
     look(patrol);
 }
@@ -247,8 +246,7 @@ bool site_watch(struct site *site, struct event_base *base,
         return fault_memory(fault);
     if (patrol->paths.count > YOUNG_GUARDS_MAX)
         patrol->looks = YOUNG_LOOKS - 1;
-    return patrol->paths.count == 0 ||
-           event_add(patrol->timer, &(struct timeval){.tv_usec = YOUNG_PAUSE_US}) == 0 ||
+    return patrol->paths.count == 0 || loop_timer(patrol->timer, YOUNG_PAUSE_MS) ||
            fault_set(fault, "cannot watch the sandbox's files");
 }
 
@@ -256,10 +254,8 @@ void patrol_free(struct patrol *patrol)
 {
     if (patrol == NULL)
         return;
-    if (patrol->timer != NULL)
-        event_free(patrol->timer);
-    if (patrol->changes != NULL)
-        event_free(patrol->changes);
+    loop_drop(&patrol->timer);
+    loop_drop(&patrol->changes);
     storage_close(&patrol->inotify);
     storage_close(&patrol->root);
     storage_close(&patrol->mounts);

@@ -1,5 +1,4 @@
-/* Protects the hooks and config that git's settings and links move elsewhere, often into the work
- * tree. */
+/* Protects the hooks and config that git's settings and links move, often into the work tree. */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>

@@ -86,6 +86,12 @@ def test_replaced_files_are_covered_again(postern, home):
     assert ask("mv a c || echo pinned") == "pinned"
 
 
+def test_a_hide_line_covers_a_file_that_appears_during_the_run(postern):
+    ask = hold(postern, *fs("hide=.env"))
+    write(".env", "sesame")
+    wait_for(lambda: ask("cat .env") == "")
+
+
 def test_files_that_run_code_are_protected_and_new_ones_reported(postern):
     write(".vscode/tasks.json"), write("real"), os.symlink("real", ".envrc")
     result = postern.sh("! rm .vscode/tasks.json && ! rm .envrc && ! rm real && mkdir -p x/.claude")

@@ -21,7 +21,7 @@ def roomy(scratch, cleanup):
 
 
 def is_searched_whole(postern, workspace):
-    result = postern("check", "--mode", "strict", "--read", ".", cwd=workspace)
+    result = postern("check", "--mode", "strict", "--read", ".", cwd=workspace, timeout=120)
     assert result.returncode == 0 or "needs the whole workspace searched" in result.stderr
     return result.returncode == 0
 
