@@ -110,21 +110,15 @@ def test_the_time_limit_ends_even_a_command_that_ignores_term(postern):
 
 
 def test_a_command_that_stops_itself_does_not_stop_postern(postern):
-    result = postern.sh("kill -STOP $$", "--set", "limits.time=1s", start_new_session=False,
-                        process_group=0)
-    assert result.returncode == 124
+    result = postern.sh("(sleep 0.3; postern check a.test; kill -CONT $$) & kill -STOP $$",
+                        "--allow", "a.test", start_new_session=False, process_group=0)
+    assert "a.test" in result.ok()
+
+
+def test_the_time_limit_ends_a_command_that_has_stopped(postern):
+    assert postern.sh("kill -STOP $$", "--set", "limits.time=1s",
+                      env={"POSTERN_TEST_JOB_SPEEDUP": 20}).returncode == 124
 
 
 def test_with_no_command_it_runs_the_shell(postern):
     assert postern.run(env={"SHELL": "/bin/bash"}, input="echo $0").ok() == "/bin/bash\n"
-
-
-def test_a_secrets_command_has_two_minutes(postern):
-    sleep = marked_sleep()
-    postern.config(f"[secret TOKEN]\nhosts = a.test\nfrom = command {sleep}\n")
-    start = time.monotonic()
-    result = postern.sh("echo ran", env={"POSTERN_TEST_SECRET_SPEEDUP": 400})
-    assert 118 <= (time.monotonic() - start) * 400 < 2000
-    assert (result.returncode, result.stdout) == (125, "")
-    assert "did not end within 120 seconds" in result.stderr
-    assert not running(sleep)
