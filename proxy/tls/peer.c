@@ -91,6 +91,12 @@ void peer_explain_error(int error, bool in_handshake, bool peer_is_server, char 
         (void)snprintf(out, size, "the TLS session failed (%s)", text);
     else if (error == MBEDTLS_ERR_SSL_INVALID_RECORD)
         (void)snprintf(out, size, "it does not speak TLS");
+    else if (error == MBEDTLS_ERR_SSL_FEATURE_UNAVAILABLE ||
+             error == MBEDTLS_ERR_SSL_BAD_INPUT_DATA)
+        (void)snprintf(out, size,
+                       "the TLS handshake failed (%s); its certificates or its hello may be over "
+                       "16 KiB, which mbedTLS cannot take",
+                       text);
     else if (!broke_off)
         (void)snprintf(out, size, "the TLS handshake failed (%s); %s", text, library_mismatch());
     else if (peer_is_server)

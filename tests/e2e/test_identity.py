@@ -3,6 +3,7 @@ import base64
 import signal
 import socket
 import ssl
+import time
 
 import pytest
 
@@ -165,7 +166,10 @@ def test_password_files_are_checked_at_start(postern):
         result = postern("proxy", "--listen", f"127.0.0.1:{free_port()}")
         assert result.returncode == 2 and "ci.secret" in result.stderr
     write(file, "x" * 255)
-    assert status(postern.proxy(), "ci.test:443", "ci:" + "x" * 255) == "200"
+    write(file.with_name("docs.secret"), "x")
+    proxy = postern.proxy()
+    assert status(proxy, "ci.test:443", "ci:" + "x" * 255) == "200"
+    assert status(proxy, "common.test:443", "docs:x") == "200"
 
 
 @pytest.mark.tls
@@ -208,6 +212,21 @@ class TestTlsListener:
             identity = issuer.issue(self.scratch, "ci", days=days)
             assert self.status(proxy, "common.test:443", identity) == ""
         host.assert_saw_nothing()
+
+    def test_a_certificate_has_one_name_of_at_most_64_bytes(self, postern):
+        postern.config("[network]\nallow = common.test\n" + self.section)
+        proxy = postern.proxy()
+        for name, subject, expected in [("a." + "x" * 62, "O=none", "200"),
+                                        ("a." + "x" * 63, "O=none", ""),
+                                        ("ci", "CN=ci,CN=docs", ""), ("ci", "CN=c\x1bi", "")]:
+            identity = self.issuer.issue(self.scratch, name, subject=subject)
+            assert self.status(proxy, "common.test:443", identity) == expected, subject
+
+    def test_a_handshake_with_the_listener_has_30_s(self, postern):
+        proxy = postern.proxy(env={"POSTERN_TEST_PROXY_SPEEDUP": 60})
+        start, link = time.monotonic(), proxy.connect()
+        link.sendall(b"\x16\3\1")
+        assert closes(link) and 0.48 < time.monotonic() - start < 10
 
     def test_without_client_sections_a_certificate_is_still_needed(self, postern):
         postern.config("[network]\nallow = common.test\n" + self.section)

@@ -6,6 +6,7 @@ import re
 import socket
 import ssl
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -227,6 +228,59 @@ def test_endless_warning_alerts_stall_no_other_client(postern):
     finally:
         link.shutdown(socket.SHUT_RDWR)
         sender.join()
+
+
+def test_a_handshake_for_an_inspected_host_has_30_s(postern, log):
+    postern.env["POSTERN_TEST_PROXY_SPEEDUP"] = 30
+    proxy = start(postern, RULES)
+    began, link = time.monotonic(), proxy.tunnel("api.test:443")
+    with pytest.raises(ConnectionResetError):
+        link.sendall(b"\x16\3\1")
+        link.recv(1)
+    assert 0.98 < time.monotonic() - began < 20
+    assert "in time" in log.wait(event="failed", host="api.test")["detail"]
+
+
+@pytest.mark.parametrize("size, status", [(16384 - 100, 200), (16384 + 1, 502)])
+def test_a_hosts_certificates_may_fill_16_kib(postern, host, scratch, size, status):
+    """The message that carries them has a few bytes of its own, which depend on the version."""
+    def issue(count):
+        identity = host.ca.issue(scratch, "api.test", *["x" * 13 + ".test"] * count)
+        return identity, len(ssl.PEM_cert_to_DER_cert(identity.certificate.read_text()))
+
+    identity, actual = issue(100 + (size + 30 - issue(100)[1]) // 20)
+    assert size <= actual < size + 40
+    port = host.serve(host.site, tls=identity.server_context())
+    postern.config(NETWORK + "[inspect api.test]\n")
+    reply = postern.sh(f"curl -si --suppress-connect-headers https://api.test:{port}/").ok()
+    assert reply.startswith(f"HTTP/1.1 {status} "), reply
+    assert status == 200 or "over 16 KiB" in reply, reply
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_host_with_only_tls_1_1_gets_nothing(postern, host, scratch):
+    context = host.ca.issue(scratch, "api.test").server_context()
+    context.set_ciphers("ALL:@SECLEVEL=0")
+    context.minimum_version = context.maximum_version = ssl.TLSVersion.TLSv1_1
+    postern.config(NETWORK + "[inspect api.test]\n")
+    port = host.serve(host.site, tls=context)
+    assert postern.sh(f"{STATUS} https://api.test:{port}/").stdout == "502 "
+    assert host.requests == []
+
+
+def test_a_key_in_a_file_of_roots_stays_out_of_the_bundle(postern, host, scratch):
+    root = host.ca.issue(scratch, "root")
+    both = write(scratch / "both.pem", root.key.read_text() + root.certificate.read_text())
+    postern.config(f"[inspect api.test]\n[tls]\nca = {both}\n")
+    postern("env").ok()
+    bundle = authority(postern).with_name("bundle.pem").read_text()
+    assert root.certificate.read_text() in bundle and "PRIVATE KEY" not in bundle
+
+
+def test_only_a_websocket_upgrade_reaches_an_inspected_host(postern, host):
+    with open_tls(postern, start(postern, RULES)) as link:
+        assert " 200 " in get(link, "/repos/acme/a", more="Connection: Upgrade\r\nUpgrade: h2c\r\n")
+    assert "Upgrade" not in host.requests[0].headers
 
 
 def test_a_host_that_speaks_no_tls_is_a_502(postern, host):

@@ -191,3 +191,9 @@ def test_a_head_may_be_32_kib_and_no_more(proxy):
     assert proxy.ask(head_of(32768))[1].startswith("HTTP/1.1 200 ")
     assert proxy.ask(head_of(32769))[1].startswith("HTTP/1.1 431 ")
     assert proxy.ask(head_of(500000))[1].startswith("HTTP/1.1 431 ")
+
+
+def test_a_replys_head_may_be_32_kib_and_no_more(proxy, host):
+    for size, status in [(32768, 204), (32769, 502)]:
+        url = answering(host, b"HTTP/1.1 204 Fine\r\nPad: ".ljust(size - 4, b"x") + b"\r\n\r\n")
+        assert proxy.ask(f"GET {url} HTTP/1.1\r\n\r\n")[1].startswith(f"HTTP/1.1 {status} ")

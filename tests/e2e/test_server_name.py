@@ -2,6 +2,7 @@
 import contextlib
 import socket
 import ssl
+import time
 
 import pytest
 
@@ -75,6 +76,14 @@ def test_a_malformed_hello_ends_that_tunnel(postern, log, sent):
     assert echo_of(proxy.tunnel("a.test:7"), sent) != sent
     log.wait(event="refused", reason="malformed")
     assert echo_of(proxy.tunnel("a.test:7"), b"fine") == b"fine"
+
+
+def test_a_hello_that_has_begun_has_30_s(postern, log):
+    link = postern.proxy(*ALLOW, env={"POSTERN_TEST_PROXY_SPEEDUP": 30}).tunnel("a.test:7")
+    start = time.monotonic()
+    assert echo_of(link, hello("a.test")[:-1])[:1] != b"\x16"
+    assert 0.98 < time.monotonic() - start < 20
+    assert "in time" in log.wait(event="refused", reason="malformed")["detail"]
 
 
 def test_a_denied_name_cannot_ride_on_an_allowed_address(postern, host, log):

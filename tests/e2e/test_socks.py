@@ -2,6 +2,7 @@
 import contextlib
 import ipaddress
 import socket
+import time
 
 import pytest
 
@@ -96,3 +97,10 @@ def test_malformed_input_ends_that_exchange(postern, host, log, message):
     log.wait(event="refused", via="socks", reason="malformed")
     host.assert_saw_nothing()
     assert ask(proxy, request("a.test", 7))[1] == GRANTED
+
+
+def test_a_socks_handshake_has_30_s(postern):
+    proxy = postern.proxy(env={"POSTERN_TEST_PROXY_SPEEDUP": 60})
+    start, link = time.monotonic(), proxy.connect()
+    link.sendall(GREETING + request("a.test", 7)[:-1])
+    assert read(link, 3) == b"\5\0" and 0.48 < time.monotonic() - start < 10

@@ -70,12 +70,45 @@ TEST(a_connection_does_not_keep_its_last_name)
     finish(clients);
 }
 
+TEST(a_reload_disowns_a_caller_whose_proof_no_longer_counts)
+{
+    struct clients *clients = clients_new();
+
+    load(clients, NULL, 0);
+    assert_int_equal(admit(clients, 0, 1, NULL), ADMISSION_GRANTED);
+    load(clients, "roots.pem", 0);
+    assert_false(clients_still_admit(clients, &callers[0]));
+
+    assert_int_equal(admit(clients, 1, 1, "ci"), ADMISSION_GRANTED);
+    callers[1].address.bytes[12] = 198; /* beyond loopback */
+    assert_true(clients_still_admit(clients, &callers[1]));
+    load(clients, NULL, 0);
+    assert_false(clients_still_admit(clients, &callers[1]));
+    finish(clients);
+}
+
+TEST(a_certificate_names_nobody_once_client_ca_is_gone)
+{
+    struct clients *clients = clients_new();
+    struct client member = {.name = "ci"};
+    struct policy policy = {.clients = &member, .client_count = 1};
+    AUTO_BUFFER struct buffer bytes = {0};
+    struct fault fault;
+
+    assert_true(clients_gather(&policy, &bytes, &fault));
+    assert_true(clients_load(clients, buffer_slice(&bytes), &fault));
+    assert_int_equal(admit(clients, 0, 1, "ci"), ADMISSION_UNKNOWN);
+    finish(clients);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_named_client_is_capped_by_default),
         cmocka_unit_test(a_nameless_one_only_on_request_and_by_its_address),
         cmocka_unit_test(a_connection_does_not_keep_its_last_name),
+        cmocka_unit_test(a_reload_disowns_a_caller_whose_proof_no_longer_counts),
+        cmocka_unit_test(a_certificate_names_nobody_once_client_ca_is_gone),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -100,6 +100,19 @@ TEST(tells_other_protocols_at_once_but_not_a_disguised_hello)
     assert_int_equal(hello_parse(BYTES("\x16\3\1\0\0"), 443, &name), HELLO_MALFORMED);
 }
 
+TEST(refuses_bytes_after_the_hello_or_after_its_extensions)
+{
+    for (size_t in_message = 0; in_message <= 1; in_message++) {
+        AUTO_BUFFER struct buffer wire = make_hello(BYTES(NAME_A), 0, 999);
+        struct target name;
+
+        buffer_add_byte(&wire, 1);
+        wire.at[4]++; /* the record's length */
+        wire.at[8] = (char)(wire.at[8] + (char)in_message);
+        assert_int_equal(hello_parse(buffer_slice(&wire), 443, &name), HELLO_MALFORMED);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -108,6 +121,7 @@ int main(void)
         cmocka_unit_test(refuses_names_that_a_server_could_read_otherwise),
         cmocka_unit_test(bounds_the_message_and_the_wire),
         cmocka_unit_test(tells_other_protocols_at_once_but_not_a_disguised_hello),
+        cmocka_unit_test(refuses_bytes_after_the_hello_or_after_its_extensions),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -227,6 +227,26 @@ TEST(each_method_in_an_overriding_list_is_judged)
     assert_true(passes_with("X-Original-URL: /a,b", 1));
 }
 
+TEST(refuses_framing_and_targets_that_servers_read_differently)
+{
+    static const char *const cases[] = {
+        "PUT http://a.test/ HTTP/1.0\nTransfer-Encoding: chunked\n\n",
+        "PUT http://a.test/ HTTP/1.1\nTransfer-Encoding: chunked\nTransfer-Encoding: x\n\n",
+        "PUT http://a.test/ HTTP/1.1\nContent-Length:\n\n",
+        "GET http://a.test/a#b HTTP/1.1\n\n",
+        "CONNECT a.test:443 HTTP/1.1\nContent-Length: 1\n\n",
+    };
+    struct request request;
+    HTTP_HEAD(head);
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        assert_int_equal(http_parse_request(&head, slice_of(cases[i])), HTTP_COMPLETE);
+        assert_int_equal(request_read(&request, &head, NULL), REQUEST_MALFORMED);
+    }
+    assert_int_equal(http_parse_request(&head, slice_of("GET /a\t/b HTTP/1.1\n\n")),
+                     HTTP_MALFORMED);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -241,6 +261,7 @@ int main(void)
         cmocka_unit_test(connection_may_name_256_fields_to_drop),
         cmocka_unit_test(a_request_may_override_its_method_and_its_path_three_times),
         cmocka_unit_test(each_method_in_an_overriding_list_is_judged),
+        cmocka_unit_test(refuses_framing_and_targets_that_servers_read_differently),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

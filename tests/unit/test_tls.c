@@ -367,6 +367,21 @@ TEST(holds_256_kib_of_alerts_for_a_peer_that_reads_none)
     close_asker(&asker);
 }
 
+TEST(writes_nothing_before_the_host_is_verified)
+{
+    const struct target target = target_of("a.test");
+    struct pair pair = open_pair();
+    struct fault fault;
+    char byte = 0;
+
+    pair.client =
+        tls_connect(pair.context, (struct tls_carrier){.fd = pair.fds[0]}, &target, &fault);
+    assert_int_equal(tls_write(pair.client, "secret", 6), -1);
+    assert_int_equal(errno, ENOTCONN);
+    assert_int_equal(recv(pair.fds[1], &byte, 1, 0), -1);
+    close_pair(&pair);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -382,6 +397,7 @@ int main(void)
         cmocka_unit_test(an_authority_lasts_3650_days),
         cmocka_unit_test(declines_to_renegotiate_without_waiting_for_a_write),
         cmocka_unit_test(holds_256_kib_of_alerts_for_a_peer_that_reads_none),
+        cmocka_unit_test(writes_nothing_before_the_host_is_verified),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

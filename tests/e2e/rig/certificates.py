@@ -59,13 +59,14 @@ class Authority:
             builder = builder.add_extension(extension, critical)
         return builder.sign(self.key, hashes.SHA256()).public_bytes(PEM).decode()
 
-    def issue(self, folder, *names, days=(-1, 30)):
+    def issue(self, folder, *names, days=(-1, 30), subject=None):
         """A certificate for a server or client, valid between two days counted from today."""
         key = ec.generate_private_key(ec.SECP256R1())
         alternatives = x509.SubjectAlternativeName(map(_alternative_name, names))
         identity = Identity(Path(folder, f"{names[0]}.pem"), Path(folder, f"{names[0]}.key"))
         identity.certificate.write_text(self._sign(
-            _name(names[0]), key, days,
+            _name(names[0]) if subject is None else x509.Name.from_rfc4514_string(subject),
+            key, days,
             [(x509.BasicConstraints(False, None), True), (alternatives, False)]))
         identity.key.touch(0o600)
         identity.key.write_bytes(key.private_bytes(PEM, serialization.PrivateFormat.PKCS8,
