@@ -241,9 +241,9 @@ def test_a_handshake_for_an_inspected_host_has_30_s(postern, log):
     assert "in time" in log.wait(event="failed", host="api.test")["detail"]
 
 
-@pytest.mark.parametrize("size, status", [(16384 - 100, 200), (16384 + 1, 502)])
+@pytest.mark.parametrize("size, status", [(16384 - 100, 200), (16384 + 1024, 502)])
 def test_a_hosts_certificates_may_fill_16_kib(postern, host, scratch, size, status):
-    """The message that carries them has a few bytes of its own, which depend on the version."""
+    """The exact bound depends on the version of TLS, and on the spare room in mbedTLS."""
     def issue(count):
         identity = host.ca.issue(scratch, "api.test", *["x" * 13 + ".test"] * count)
         return identity, len(ssl.PEM_cert_to_DER_cert(identity.certificate.read_text()))
