@@ -178,6 +178,6 @@ const struct command cmd_env = {
                "  eval \"$(postern env)\"\n"
                "  postern env --shell fish | source\n",
     .flags = env_flags,
-    .shared_flags = FLAGS_FILES | FLAGS_RULES,
+    .shared_flags = FLAGS_FILES | FLAGS_RULES | FLAGS_LOG | FLAGS_QUIET, /* as the proxy has */
     .main = env_main,
 };

@@ -1,6 +1,7 @@
 """`postern env`, and what `postern proxy` keeps for its clients."""
 import fcntl
 import os
+import re
 import shlex
 import stat
 import time
@@ -34,6 +35,13 @@ def test_it_names_the_default_listener_and_writes_nothing(postern, home):
 def test_it_follows_the_configured_listener(postern, listen, url):
     postern.config(f"[proxy]\nlisten = {listen}\nclients = 10.0.0.0/8\n")
     assert variables(postern)["https_proxy"] == url
+
+
+def test_it_takes_every_option_of_the_proxy(postern):
+    env, proxy = (set(re.findall(r"(?m)^ +(--\S+)", postern(name, "--help").ok()))
+                  for name in ("env", "proxy"))
+    assert env - {"--shell"} == proxy
+    assert variables(postern, "--log", "-", "--quiet") == variables(postern)
 
 
 def test_bad_usage_prints_nothing_to_evaluate(postern):
