@@ -29,23 +29,41 @@ struct console {
 };
 
 /*
- * The command shares standard error, and can fill it between a poll and a write. O_NONBLOCK would
- * be shared too, so a pipe is opened afresh. False if there was no room after all.
+ * O_NONBLOCK would affect the pipe's other writers, so it is opened afresh. Another user's cannot
+ * be, and is spliced into instead, though a line then takes a whole page of its room.
  */
+static ssize_t write_to_pipe(struct slice bytes)
+{
+    AUTO_CLOSE int own = open("/proc/self/fd/2", O_WRONLY | O_NONBLOCK | O_CLOEXEC);
+    int ends[2];
+
+    if (own >= 0)
+        return write(own, bytes.at, bytes.length);
+    /* With no descriptor left, the line that says so is worth the risk of a wait. */
+    if (pipe2(ends, O_NONBLOCK | O_CLOEXEC) != 0)
+        return write(STDERR_FILENO, bytes.at, bytes.length);
+
+    AUTO_CLOSE int reader = ends[0];
+    AUTO_CLOSE int writer = ends[1];
+    if (write(writer, bytes.at, bytes.length) < 0)
+        return -1;
+    return splice(reader, NULL, STDERR_FILENO, NULL, bytes.length, SPLICE_F_NONBLOCK);
+}
+
+/* The command shares standard error, and can fill it after a poll. False if it had no room. */
 static bool write_at_once(struct slice bytes)
 {
-    AUTO_CLOSE int own = -1;
     struct stat status;
     ssize_t written;
 
     if (fstat(STDERR_FILENO, &status) != 0)
         return true;
     if (S_ISFIFO(status.st_mode))
-        own = open("/proc/self/fd/2", O_WRONLY | O_NONBLOCK | O_CLOEXEC);
-    if (S_ISSOCK(status.st_mode))
+        written = write_to_pipe(bytes);
+    else if (S_ISSOCK(status.st_mode))
         written = send(STDERR_FILENO, bytes.at, bytes.length, MSG_DONTWAIT);
     else
-        written = write(own >= 0 ? own : STDERR_FILENO, bytes.at, bytes.length);
+        written = write(STDERR_FILENO, bytes.at, bytes.length);
     /* There is nowhere to report a broken standard error. */
     return written >= 0 || (errno != EAGAIN && errno != EINTR);
 }

@@ -316,11 +316,11 @@ def test_a_hook_has_half_of_the_timeout_then_a_moment_to_end(postern, home):
     write(home / "bin/hook", "#!/bin/sh\ntrap '' TERM; exec sleep 60", 0o755)
     postern.config("[approval]\nhook = ~/bin/hook\ntimeout = 1h\n")
     proxy = postern.proxy("--ask")
-    postern.config("[approval]\nhook = ~/bin/hook\ntimeout = 2s\n[sandbox]\nmode = strict\n")
+    postern.config("[approval]\nhook = ~/bin/hook\ntimeout = 3s\n[sandbox]\nmode = strict\n")
     proxy.process.wait_output("applies from the next start")
     began = time.monotonic()
     ask_and_wait(proxy, "new.test")
-    assert time.monotonic() - began >= 1 + 0.19
+    assert time.monotonic() - began >= 1.5 + 0.19
     assert proxy.process.children() == [proxy_of(proxy.process)]
 
 

@@ -5,7 +5,9 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/fsuid.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "launcher/terminal/console.h"
@@ -15,6 +17,7 @@
 enum {
     PATIENCE_SECONDS = 20, /* then SIGALRM ends a test whose write has blocked */
     LINE_BYTES = 128,      /* with its prefix and its newline */
+    NOBODY = 65534,
 };
 
 /* Standard error, as a pipe or a socket with no room. */
@@ -94,6 +97,20 @@ TEST(a_stream_that_fills_after_the_poll_blocks_nothing)
     }
 }
 
+TEST(nor_does_a_pipe_that_cannot_be_opened_afresh)
+{
+    AUTO_BUFFER struct buffer said = {0};
+    struct rig rig = block_up(false);
+
+    assert_int_equal(fchmod(STDERR_FILENO, 0), 0);
+    (void)setfsuid(NOBODY); /* root would open it all the same */
+    poll_claims_room = true;
+    console_say(rig.console, "a line");
+    finish(&rig, &said);
+    (void)setfsuid(geteuid());
+    assert_string_equal(buffer_text(&said), "postern: a line\n");
+}
+
 TEST(lines_are_held_back_up_to_16_kib)
 {
     for (size_t extra = 0; extra <= 1; extra++) {
@@ -146,6 +163,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_stream_that_fills_after_the_poll_blocks_nothing),
+        cmocka_unit_test(nor_does_a_pipe_that_cannot_be_opened_afresh),
         cmocka_unit_test(lines_are_held_back_up_to_16_kib),
 #ifdef POSTERN_TEST_HOOKS
         cmocka_unit_test(the_last_lines_wait_a_second_for_room),
