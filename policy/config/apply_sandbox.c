@@ -63,12 +63,19 @@ bool apply_git(struct loader *loader, struct slice value)
 
 bool apply_name(struct loader *loader, struct slice value)
 {
-    if (slice_has(value, '/') || slice_has(value, ' ') || slice_has(value, ','))
+    struct slice name;
+
+    if (slice_has(value, '/') || slice_has(value, ' '))
         return fault_set(loader->fault,
-                         "%s takes names alone, with no folder, argument or quotes round several: "
-                         "\"%.*s\"",
+                         "%s takes names alone, with no folder or argument: \"%.*s\"",
                          loader->at.key->name, SLICE_ARGS(value));
-    return add_item(loader, value);
+    /* A comma is left only where quotes stood round several names. */
+    while (value.length > 0) {
+        (void)slice_cut(&value, ',', &name);
+        if (name.length > 0 && !add_item(loader, name))
+            return false;
+    }
+    return true;
 }
 
 /* A path that opens something can be left out when its variable is not set; a guard cannot. */

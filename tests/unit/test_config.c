@@ -82,7 +82,6 @@ TEST(what_is_unknown_or_ambiguous_names_its_line_and_fix)
         {"[network]\nallow = @pipy", "did you mean @pypi"},
         {"[network]\ndeny = @../x", "not a preset's name"},
         {"[network]\nunlisted = whatever", "\"whatever\". It is one of: refuse | ask | allow"},
-        {"[sandbox]\ndeny_commands = \"a,b\"", "quotes round several"},
         {"[limits]\nmemory = 512", "give a unit"},
         {"[log]\nkeep = 1001", "from 0 to 1000"},
         {"[filesystem]\nhide = $POSTERN_UNSET/a", "$POSTERN_UNSET is not set"},
@@ -110,6 +109,7 @@ TEST(values_reach_their_fields)
         .user = "[network]\nupstream = https://ada:p%40ss@proxy.test:8080/\n[filesystem]\n"
                 "write = \"~/my files/\" $HOME/a/../b\nhide = Ada's secrets/\n[environment]\n"
                 "set = A=\"1, 2\"\n  B=2\n  pass = C_*\n[limits]\ntime = 1h30m\nmemory = 1.5 GiB\n"
+                "[sandbox]\ndeny_commands = \"a,b\"\n"
                 "[log]\nkeep = 1000\n[secret T]\nhosts = @gitlab\nfrom = file 'a b'\n"});
 
     assert_string_equal(policy->network.upstream.password, "p@ss");
@@ -117,6 +117,7 @@ TEST(values_reach_their_fields)
     assert_string_equal(policy->filesystem.write.at[1].text, "/home/ada/b");
     assert_string_equal(policy->filesystem.hide.at[0].text, "Ada's");
     assert_string_equal(policy->filesystem.hide.at[1].text, "secrets/");
+    assert_string_equal(policy->sandbox.deny_commands.at[1].text, "b");
     assert_string_equal(policy->environment.set.at[0].text, "A=1, 2");
     assert_string_equal(policy->environment.set.at[1].text, "B=2");
     assert_string_equal(policy->environment.pass.at[0].text, "C_*");
