@@ -14,6 +14,13 @@ struct buffer {
 #define AUTO_BUFFER __attribute__((cleanup(buffer_free)))
 #define AUTO_WIPE __attribute__((cleanup(buffer_wipe)))
 
+/* The build zeroes every local. This spares a large array that is read only where it was filled. */
+#if __has_attribute(uninitialized)
+#define UNZEROED __attribute__((uninitialized))
+#else
+#define UNZEROED
+#endif
+
 void buffer_add(struct buffer *buffer, struct slice bytes);
 void buffer_add_text(struct buffer *buffer, const char *text);
 void buffer_add_byte(struct buffer *buffer, char byte);

@@ -32,8 +32,8 @@ struct http_head {
 };
 
 /* Declares a head, with room for its fields. */
-#define HTTP_HEAD(name)                               \
-    struct http_field name##_fields[HTTP_FIELDS_MAX]; \
+#define HTTP_HEAD(name)                                        \
+    UNZEROED struct http_field name##_fields[HTTP_FIELDS_MAX]; \
     struct http_head name = {.fields = name##_fields}
 
 enum http_parse http_parse_request(struct http_head *head, struct slice bytes);

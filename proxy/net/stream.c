@@ -179,7 +179,7 @@ static size_t read_some(struct stream *stream, char *out, size_t room)
 /* Most reads are short or find the end, so the input takes only the memory that they need. */
 static size_t read_little(struct stream *stream)
 {
-    char bytes[SMALL_READ];
+    UNZEROED char bytes[SMALL_READ];
     const size_t count = read_some(stream, bytes, sizeof(bytes));
 
     if (count > 0)
