@@ -7,8 +7,10 @@
 #include <unistd.h>
 
 #include "logs/report/table.h"
+#include "policy/time/clock.h"
 
 enum {
+    BACKLOG = 10, /* what following starts with, unless --since or --run say otherwise */
     FILE_PAUSE_MS = 100,
     INSIDE_PAUSE_MS = 1000, /* the supervisor limits how often it is asked */
 };
@@ -35,7 +37,7 @@ void listing_note_skipped(const struct reader *reader, uint64_t *told)
 static bool print_available(struct listing *listing, struct reader *reader, bool only_backlog,
                             struct fault *fault)
 {
-    struct buffer lines[LISTING_BACKLOG] = {0};
+    struct buffer lines[BACKLOG] = {0};
     enum reader_step step = READER_END;
     struct record record;
     size_t count = 0;
@@ -43,7 +45,7 @@ static bool print_available(struct listing *listing, struct reader *reader, bool
 
     while (!ferror(stdout) &&
            (step = reader_next(reader, &listing->query->filter, &record, fault)) == READER_RECORD) {
-        struct buffer *line = &lines[count++ % LISTING_BACKLOG];
+        struct buffer *line = &lines[count++ % BACKLOG];
         buffer_truncate(line, 0);
         buffer_truncate(&listing->last, 0);
         record_format(&record, &listing->last);
@@ -54,8 +56,8 @@ static bool print_available(struct listing *listing, struct reader *reader, bool
         if (!only_backlog)
             (void)fputs(buffer_text(line), stdout);
     }
-    for (size_t i = 0; i < LISTING_BACKLOG; i++) {
-        struct buffer *line = &lines[(count + i) % LISTING_BACKLOG];
+    for (size_t i = 0; i < BACKLOG; i++) {
+        struct buffer *line = &lines[(count + i) % BACKLOG];
         if (only_backlog)
             (void)fputs(buffer_text(line), stdout);
         failed |= line->failed || listing->last.failed;
@@ -73,31 +75,39 @@ bool listing_print(const struct query *query, struct reader *reader, struct faul
     return ok;
 }
 
-/* Moves past the record that was printed last. False if the reader does not have it. */
-static bool skip_printed(const struct listing *listing, struct reader *reader)
+/* How many records of a copy have been printed. The last of them may have equals before it. */
+static size_t count_printed(const struct listing *listing, struct reader *reader)
 {
     AUTO_BUFFER struct buffer line = {0};
     struct record record;
     struct fault ignored;
+    size_t printed = 0;
 
-    while (reader_next(reader, &listing->query->filter, &record, &ignored) == READER_RECORD) {
+    for (size_t count = 1;
+         reader_next(reader, &listing->query->filter, &record, &ignored) == READER_RECORD;
+         count++) {
         buffer_truncate(&line, 0);
         record_format(&record, &line);
         if (strcmp(buffer_text(&line), buffer_text(&listing->last)) == 0)
-            return true;
+            printed = count;
     }
-    return false;
+    return printed;
 }
 
 /* A sandbox is given copies of its records, so it follows them by asking again. */
 static struct reader *open_fresh_copy(const struct listing *listing, struct fault *fault)
 {
     struct reader *reader = query_open(listing->query, fault);
+    struct record record;
 
-    if (reader == NULL || listing->last.length == 0 || skip_printed(listing, reader))
-        return reader;
-    reader_free(reader);
-    return query_open(listing->query, fault);
+    if (reader == NULL)
+        return NULL;
+    size_t printed = count_printed(listing, reader);
+    reader_rewind(reader);
+    while (printed > 0 &&
+           reader_next(reader, &listing->query->filter, &record, fault) == READER_RECORD)
+        printed--;
+    return reader;
 }
 
 /* False once nobody reads standard output. */
@@ -120,7 +130,7 @@ bool listing_follow(const struct query *query, bool as_json, struct fault *fault
     while ((ok = reader != NULL && print_available(&listing, reader, only_backlog, fault))) {
         only_backlog = false;
         listing_note_skipped(reader, &listing.skipped);
-        if (!pause_while_read(is_inside ? INSIDE_PAUSE_MS : FILE_PAUSE_MS))
+        if (!pause_while_read(is_inside ? (int)clock_limit("LOG", INSIDE_PAUSE_MS) : FILE_PAUSE_MS))
             break;
         if (is_inside) {
             reader_free(reader);

@@ -3,10 +3,6 @@
 
 #include "logs/report/query.h"
 
-enum {
-    LISTING_BACKLOG = 10 /* what following starts with, unless --since or --run say otherwise */
-};
-
 /* Prints every record that the query wants, as JSON. */
 bool listing_print(const struct query *query, struct reader *reader, struct fault *fault);
 

@@ -33,8 +33,10 @@ static bool read_local_time(const char *text, int64_t *time_ms)
             return false;
     }
     local.tm_isdst = -1;
+
+    const int day = local.tm_mday;
     *time_ms = (int64_t)mktime(&local) * SECOND_MS;
-    return true;
+    return is_yesterday || local.tm_mday == day; /* mktime takes 30 February for a day in March */
 }
 
 static bool read_since(const char *text, int64_t *since_ms, struct fault *fault)

@@ -200,6 +200,12 @@ static void restart(struct reader *reader)
     reader->offset = 0;
 }
 
+void reader_rewind(struct reader *reader)
+{
+    restart(reader);
+    reader->skipped = 0;
+}
+
 /* At the end of the current file. READER_RECORD means that there may be more to read. */
 static enum reader_step move_on(struct reader *reader, struct fault *fault)
 {

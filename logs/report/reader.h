@@ -32,6 +32,9 @@ struct reader *reader_open(const char *path, struct fault *fault);
 /* Reads one file from its start, and takes the descriptor. */
 struct reader *reader_adopt(int fd, struct fault *fault);
 
+/* Goes back to the start of an adopted file. */
+void reader_rewind(struct reader *reader);
+
 enum reader_step reader_next(struct reader *reader, const struct filter *filter,
                              struct record *record, struct fault *fault);
 

@@ -1,5 +1,6 @@
 """`postern log`, and how the log holds up."""
 import json
+import os
 import re
 import socket
 import subprocess
@@ -11,6 +12,7 @@ from html.parser import HTMLParser
 import pytest
 
 from rig import machine, wait_for, write
+from rig.processes import PATIENCE
 
 ENCODED = "4157535f5345435245545f4b4559.x.test"
 MANUAL = (machine.CHECKOUT / "man/postern-log.5").read_text()
@@ -91,7 +93,7 @@ def test_filters(postern, log, workspace):
 
 
 @pytest.mark.parametrize("flags", [["--since", "soon"], ["--since", "2026-13-01"], ["--run", ""],
-                                   ["--json", "--suggest"]])
+                                   ["--since", "2026-02-30"], ["--json", "--suggest"]])
 def test_bad_usage_names_the_option(postern, flags):
     result = postern("log", *flags)
     assert result.returncode == 2 and re.search("--(since|run|suggest)", result.stderr)
@@ -149,6 +151,22 @@ def test_suggest_offers_nothing_locked_and_no_forged_section(postern, log):
     assert "allow = a.test" in suggested and "*" not in suggested
     postern.system_config("[network]\nlocked = true\n")
     assert "allow =" not in postern("log", "--suggest").ok()
+
+
+def test_a_deny_rule_that_is_not_in_force_here_still_bars_its_host(postern, log):
+    postern.config("[network]\nallow = flagged.test\n")
+    write(log.path, line("web.test", reason="denied", port=80) + line("web.test")
+          + line("web.test", port=22) + line("flagged.test", reason="denied", rule="--deny")
+          + line("many.test", reason="denied", age=60)
+          + "".join(line("many.test", port=port) for port in range(1, 17)) + line("UPPER.test"))
+    assert re.findall(r"(?m)^allow = (.*)", postern("log", "--suggest").ok()) == ["web.test:22"]
+    assert row(postern("log").ok(), "flagged.test").endswith("drop --deny")
+
+
+def test_a_log_that_is_no_file_is_not_read(postern, scratch):
+    os.mkfifo(scratch / "pipe")
+    result = postern("log", "--log", scratch / "pipe")
+    assert result.returncode == 1 and "not a regular file" in result.stderr
 
 
 def test_the_report_follows_no_link_that_a_sandbox_left(postern, home):
@@ -306,13 +324,32 @@ print(b"h9999.test" in refuse([9999]))
     assert abs((2 << 20) - int(halved)) < int(size) and last == "True"
 
 
-def test_a_supervisor_that_does_not_answer_is_given_ten_seconds(postern, scratch):
-    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as silent:
-        silent.bind(str(scratch / "socket"))
-        (scratch / "socket").chmod(0o777)
-        silent.listen()
-        start = time.monotonic()
-        result = postern("log", env={"POSTERN_SOCKET": str(scratch / "socket"),
-                                     "POSTERN_TEST_LOG_SPEEDUP": "25"})
+@pytest.fixture
+def supervisor(postern, scratch):
+    """A socket that postern takes for that of a sandbox's supervisor."""
+    path = scratch / "socket"
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
+        listener.settimeout(PATIENCE)
+        listener.bind(str(path))
+        path.chmod(0o777)
+        listener.listen()
+        postern.env["POSTERN_SOCKET"] = str(path)
+        yield listener
+
+
+def test_a_supervisor_that_does_not_answer_is_given_ten_seconds(postern, supervisor):
+    start = time.monotonic()
+    result = postern("log", env={"POSTERN_TEST_LOG_SPEEDUP": "25"})
     assert 0.4 < time.monotonic() - start < 9
     assert result.returncode == 1 and "did not answer in time" in result.stderr
+
+
+def test_following_inside_prints_equal_records_once_each(postern, supervisor, scratch):
+    follower = postern.start("log", "--follow", "--json", env={"POSTERN_TEST_LOG_SPEEDUP": "2"})
+    twins = 2 * line("twin.test")
+    for number, text in enumerate([twins, twins + line("last.test")]):
+        with supervisor.accept()[0] as link, write(scratch / str(number), text).open() as copy:
+            assert link.recv(1) == b"L"
+            socket.send_fds(link, [b"\0"], [copy.fileno()])
+    follower.wait_output("last.test")
+    assert follower.out.count('"twin.test"') == 2

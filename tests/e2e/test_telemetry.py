@@ -124,6 +124,7 @@ def test_a_bad_endpoint_gets_one_warning_and_stops_nothing(postern, host, url, c
     result = postern.sh("curl -so /dev/null http://no.test/; exit 7", *sending_to(url))
     [warning] = [each for each in result.stderr.splitlines() if "telemetry" in each]
     assert result.returncode == 7 and url.split("/status")[0] in warning and cause in warning
+    assert "/status" not in warning  # a path may hold a token
 
 
 def test_the_probe_is_given_two_seconds(postern):

@@ -211,6 +211,25 @@ TEST(each_reason_has_its_own_fix)
     }
 }
 
+TEST(no_hint_opens_this_machine_to_whoever_runs_a_zone)
+{
+    static const enum address_class classes[] = {ADDRESS_LOOPBACK,  ADDRESS_LINK_LOCAL,
+                                                 ADDRESS_MULTICAST, ADDRESS_METADATA,
+                                                 ADDRESS_RESERVED,  ADDRESS_OWN};
+    const struct target name = target_of("a.test");
+    const struct target literal = target_of("127.0.0.1:80");
+    struct record record;
+
+    for (size_t i = 0; i < COUNT_OF(classes); i++) {
+        const struct verdict verdict = {.reason = REASON_ADDRESS, .address_class = classes[i]};
+        record_refusal(&record, VIA_CONNECT, &name, &verdict, &literal.address);
+        assert_string_equal(record.hint, "");
+        record_refusal(&record, VIA_CONNECT, &literal, &verdict, NULL);
+        assert_string_equal(record.hint,
+                            classes[i] == ADDRESS_LOOPBACK ? "allow = 127.0.0.1:80" : "");
+    }
+}
+
 TEST(a_request_that_broke_no_rule_gets_no_fix)
 {
     const struct record record = {.reason = REASON_REQUEST, .host = "a.test", .detail = "why"};
@@ -259,6 +278,7 @@ int main(void)
         cmocka_unit_test(escalated_urls_are_cut_to_their_host),
         cmocka_unit_test(a_long_escalated_command_is_marked_as_cut),
         cmocka_unit_test(each_reason_has_its_own_fix),
+        cmocka_unit_test(no_hint_opens_this_machine_to_whoever_runs_a_zone),
         cmocka_unit_test(a_request_that_broke_no_rule_gets_no_fix),
         cmocka_unit_test(a_path_that_no_rule_can_pass_gets_no_fix),
         cmocka_unit_test(an_explanation_cannot_start_a_header),

@@ -144,12 +144,24 @@ TEST(bounds_names_and_refuses_ambiguous_ones)
     names_clear(&bench.answerer.names);
 }
 
+TEST(a_reply_is_never_answered)
+{
+    static const char message[] = "id\x81\0\0\1\0\0\0\0\0\0\2ok\4test\0\0\1\0\1";
+    struct bench bench = {.answerer.events = {&bench, judge, note}};
+    AUTO_BUFFER struct buffer reply = {0};
+
+    assert_false(
+        answer_message(&bench.answerer, (struct slice){message, sizeof(message) - 1}, &reply));
+    assert_true(reply.length == 0 && bench.last.reason == REASON_MALFORMED);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_name_keeps_its_address_and_shares_it_with_none),
         cmocka_unit_test(one_lookup_makes_one_record),
         cmocka_unit_test(a_lookup_is_remembered_for_two_seconds_among_32),
+        cmocka_unit_test(a_reply_is_never_answered),
         cmocka_unit_test(harmless_questions_make_none),
         cmocka_unit_test(bounds_names_and_refuses_ambiguous_ones),
     };
