@@ -52,6 +52,11 @@ def test_a_locked_allowlist_is_not_offered_as_the_fix(postern):
     assert "postern allow" not in result.stdout
 
 
+def test_the_name_of_a_file_cannot_command_the_terminal(postern, scratch):
+    path = write(scratch / "\x1b[2J.ini", "[network]\nallow = a.test\n")
+    assert "\\x1b[2J.ini:2" in postern("check", "--config", path, "a.test").ok()
+
+
 def test_paths(postern, home):
     key = write(home / ".ssh/id_ed25519", "key")
     postern("check", "--write", "notes.txt", "--read", "/etc/passwd").ok()

@@ -145,6 +145,21 @@ def test_logged_text_stays_text(postern, log, tmp_path):
     assert report.stat().st_mode & 0o777 == 0o600
 
 
+def test_the_name_of_a_log_stays_text(postern, scratch):
+    odd = ["--log", scratch / "<img src=x>\x1b[2J"]
+    assert "<img src=x>\\x1b[2J" in postern("log", *odd).ok()
+    assert "img" not in Page(postern("log", *odd, "--html", "-").ok()).tags
+
+
+def test_allow_private_is_not_taken_to_open_this_machine(postern, log):
+    postern.config("[network]\nallow_private = own.test near.test\n")
+    refusal = json.loads(line("near.test", reason="address", address="10.0.0.1"))
+    write(log.path, json.dumps({**refusal, "hint": "allow_private = near.test"}) + "\n"
+          + json.dumps({**refusal, "host": "own.test"}) + "\n")
+    table = postern("log").ok()
+    assert "now allowed" in row(table, "near.test") and "now allowed" not in row(table, "own.test")
+
+
 def test_suggest_offers_nothing_locked_and_no_forged_section(postern, log):
     write(log.path, line("a.test") + line("b.test", client="c]\n[network]\nallow = *\n[client c"))
     suggested = postern("log", "--suggest").ok()

@@ -121,7 +121,7 @@ def test_a_name_allowed_on_another_port_is_refused_at_the_connection(postern, ho
 def test_an_address_that_was_never_given_out_leads_nowhere(postern, host, log):
     postern.python("import socket; socket.create_connection(('198.18.9.9', 80)).recv(1)",
                    "--allow", "*")
-    log.wait(event="refused", host="198.18.9.9")
+    log.wait(event="refused", host="198.18.9.9", reason="malformed")
     host.assert_saw_nothing()
 
 
