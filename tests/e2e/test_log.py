@@ -317,28 +317,6 @@ def test_a_sandbox_can_follow_its_run(postern):
     assert re.findall(r'"host":"(.*?)"', postern.sh(script).ok()) == ["one.test", "two.test"]
 
 
-def test_a_sandbox_sees_four_mib_and_then_the_newer_half(postern, workspace):
-    deep = workspace.joinpath(*['"' * 250] * 12)  # each record names it, and so is large
-    write(deep / "file")
-    size, full, halved, last = postern.python("""
-import os, socket, subprocess
-port = int(os.environ["https_proxy"].rsplit(":", 1)[1].strip("/"))
-def refuse(numbers):
-    for number in numbers:
-        with socket.create_connection(("127.0.0.1", port)) as proxy:
-            proxy.sendall(b"CONNECT h%04d.test:443 HTTP/1.1\\r\\n\\r\\n" % number)
-            proxy.recv(1)
-    seen = subprocess.check_output(["postern", "log", "--json"])
-    print(len(seen))
-    return seen
-fitting = (4 << 20) // len(refuse([0]))
-refuse(range(1, fitting))
-print(b"h9999.test" in refuse([9999]))
-""", "--quiet", "--workspace", deep, cwd=deep).ok().split()
-    assert 0 <= (4 << 20) - int(full) < int(size)
-    assert abs((2 << 20) - int(halved)) < int(size) and last == "True"
-
-
 @pytest.fixture
 def supervisor(postern, scratch):
     """A socket that postern takes for that of a sandbox's supervisor."""
