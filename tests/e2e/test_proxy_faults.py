@@ -237,7 +237,7 @@ def test_a_killed_proxy_is_named(postern):
 
 def test_a_proxy_that_stops_responding_cannot_keep_old_rules(postern):
     postern.config("[network]\nallow = a.test:7\n")
-    proxy = postern.proxy()
+    proxy = postern.proxy(env={"POSTERN_TEST_PATIENCE_SPEEDUP": 4})
     tunnel = proxy.tunnel("a.test:7")
     os.kill(proxy_pid(proxy), signal.SIGSTOP)
     postern.config("")
