@@ -6,12 +6,15 @@
 
 enum {
     RECORD_FIRST_TYPE = 0x14,
+    RECORD_ALERT = 0x15,
     RECORD_HANDSHAKE = 0x16,
     RECORD_LAST_TYPE = 0x18,
     RECORD_MAJOR_VERSION = 3,
     RECORD_IGNORED_VERSION_MAX = 0x0f,
     RECORD_HEAD_SIZE = 5,
     RECORD_MAX = 16384,
+    ALERT_SIZE = 2,
+    ALERT_WARNING = 1,
     MESSAGE_CLIENT_HELLO = 1,
     MESSAGE_MAX = 64 * 1024,
     VERSION_AND_RANDOM_SIZE = 34,
@@ -95,16 +98,25 @@ static enum hello read_records(struct slice bytes, uint16_t port, struct target 
     return found;
 }
 
-/* Some servers ignore a record's version, so a hello under a false one is still a hello. */
+/*
+ * Some servers ignore a record's version. So a hello under a false one is still a hello, and a
+ * warning under one may still have a hello behind it.
+ */
 static enum hello read_odd_version(struct slice bytes)
 {
-    if (bytes.at[0] != RECORD_HANDSHAKE || (uint8_t)bytes.at[1] > RECORD_IGNORED_VERSION_MAX)
+    const bool is_alert = bytes.at[0] == RECORD_ALERT;
+
+    if ((bytes.at[0] != RECORD_HANDSHAKE && !is_alert) ||
+        (uint8_t)bytes.at[1] > RECORD_IGNORED_VERSION_MAX)
         return HELLO_NOT_TLS;
     if (bytes.length <= RECORD_HEAD_SIZE)
         return HELLO_INCOMPLETE;
-    const bool has_content = bytes.at[3] != 0 || bytes.at[4] != 0;
-    return has_content && bytes.at[RECORD_HEAD_SIZE] == MESSAGE_CLIENT_HELLO ? HELLO_MALFORMED
-                                                                             : HELLO_NOT_TLS;
+
+    const unsigned length = (unsigned)(uint8_t)bytes.at[3] << 8 | (uint8_t)bytes.at[4];
+    const char first = bytes.at[RECORD_HEAD_SIZE];
+    const bool is_tls = is_alert ? length == ALERT_SIZE && first == ALERT_WARNING
+                                 : length > 0 && first == MESSAGE_CLIENT_HELLO;
+    return is_tls ? HELLO_MALFORMED : HELLO_NOT_TLS;
 }
 
 enum hello hello_parse(struct slice bytes, uint16_t port, struct target *name)

@@ -97,6 +97,9 @@ TEST(tells_other_protocols_at_once_but_not_a_disguised_hello)
     assert_int_equal(hello_parse(BYTES("\x16\1\0\0\1\0\0\0"), 27017, &name), HELLO_NOT_TLS);
     assert_int_equal(hello_parse(BYTES("\x16\2\0\0\x50\1"), 443, &name), HELLO_MALFORMED);
     assert_int_equal(hello_parse(BYTES("\x15\3\1\0\2\1\x5a"), 443, &name), HELLO_MALFORMED);
+    assert_int_equal(hello_parse(BYTES("\x15\2\0\0\2"), 443, &name), HELLO_INCOMPLETE);
+    assert_int_equal(hello_parse(BYTES("\x15\2\0\0\2\1\x5a"), 443, &name), HELLO_MALFORMED);
+    assert_int_equal(hello_parse(BYTES("\x15\1\0\0\1\1\0\0"), 27017, &name), HELLO_NOT_TLS);
     assert_int_equal(hello_parse(BYTES("\x16\3\1\0\0"), 443, &name), HELLO_MALFORMED);
 }
 
