@@ -115,6 +115,12 @@ static struct verdict judge_reading(struct trial *trial, struct slice path)
     return table_verdict(trial->rules, rule, OUTCOME_ALLOW, REASON_REQUEST);
 }
 
+/* Blanks in Latin-1, which Python's and Node's parsers trim from a request's target. */
+static bool ends_in_blank(struct slice path)
+{
+    return slice_ends(path, "\x85") || slice_ends(path, "\xa0");
+}
+
 struct verdict rules_judge_request(const struct rules *rules, const struct target *target,
                                    struct slice method, struct slice path)
 {
@@ -131,7 +137,7 @@ struct verdict rules_judge_request(const struct rules *rules, const struct targe
     if (path.length == 0)
         path = slice_of("/");
     /* No client sends a fragment, and servers differ on whether it is part of the path. */
-    if (slice_has(path, '#'))
+    if (slice_has(path, '#') || ends_in_blank(path))
         return refuse_unclear(&trial);
 
     trial.all_habits |= path_habits(path);

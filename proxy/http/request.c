@@ -146,7 +146,7 @@ struct readings {
     size_t count;
 };
 
-/* This and the next two are false if there are too many. */
+/* This and the next two are false if there are too many, or one cannot be judged. */
 static bool add_reading(struct readings *readings, struct slice text)
 {
     if (readings->count == READINGS_MAX)
@@ -155,14 +155,15 @@ static bool add_reading(struct readings *readings, struct slice text)
     return true;
 }
 
-/* A server may pick any one from a list. */
+/* A server may pick any one from a list, and trim from it what no method can hold. */
 static bool add_methods(struct readings *methods, struct slice list)
 {
     struct slice method;
 
     for (bool more = true; more;) {
         more = slice_cut(&list, ',', &method);
-        if (!add_reading(methods, slice_trim(method)))
+        method = slice_trim(method);
+        if ((method.length > 0 && !http_is_token(method)) || !add_reading(methods, method))
             return false;
     }
     return true;

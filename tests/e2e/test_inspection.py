@@ -100,6 +100,18 @@ def test_headers_that_override_the_request_line_are_judged_together(postern, hos
     assert result.stdout.split() == [str(status) for *_, status in cases]
 
 
+def test_a_blank_that_only_the_host_trims_hides_no_path_or_method(postern, host):
+    proxy = start(postern, NETWORK + "[inspect api.test]\ndeny = GET /user\ndeny = DELETE /**\n")
+    cases = [("/user\x85", "", 403), ("/user\xa0", "", 403), ("/a/..\xa0", "", 403),
+             ("/a", "X-Original-URL: /user\xa0\r\n", 403),
+             ("/a", "X-HTTP-Method-Override: DELETE\xa0\r\n", 403),
+             ("/voil%C3%A0", "X-HTTP-Method-Override:\r\n", 200)]
+    heads = [proxy.ask(f"GET http://api.test{path} HTTP/1.1\r\n{more}\r\n")[1]
+             for path, more, _ in cases]
+    assert [each.path for each in host.requests] == ["/voil%C3%A0"]
+    assert [int(head.split()[1]) for head in heads] == [status for *_, status in cases]
+
+
 def test_an_override_among_the_trailers_is_dropped(postern, host):
     def echo_trailers(link):
         read_head(link)
