@@ -225,6 +225,13 @@ void swap_request_body(struct swap *swap, struct slice bytes)
     scrub_text(&swap->strays, buffer_slice(&swap->request_held), NULL);
 }
 
+bool swap_withholds_trailer(const struct swap *swap, struct slice name)
+{
+    return swap->values.count > 0 &&
+           (http_is_among(name, withheld_fields, COUNT_OF(withheld_fields)) ||
+            http_is_among(name, range_fields, COUNT_OF(range_fields)));
+}
+
 const char *swap_next_stray(struct swap *swap)
 {
     for (size_t n = 0; n < swap->strays.count; n++) {

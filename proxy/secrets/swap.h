@@ -20,6 +20,9 @@ void swap_request_head(struct swap *swap, struct slice head, struct buffer *out)
 /* Looks for stand-ins in the next bytes of the request's body, which go on unchanged. */
 void swap_request_body(struct swap *swap, struct slice bytes);
 
+/* Whether a request's trailer of that name must not go on: some servers add them to the head. */
+bool swap_withholds_trailer(const struct swap *swap, struct slice name);
+
 /* Each call gives one more secret whose stand-in was seen but is not for this host, or NULL. */
 const char *swap_next_stray(struct swap *swap);
 

@@ -54,7 +54,9 @@ static void add_trailer(struct flow *flow, struct slice text)
 
     close_data(flow);
     if (!flow->chunked || http_parse_field(&field, text, false) != NULL ||
-        rewrite_drops_trailer(field.name))
+        rewrite_drops_trailer(field.name) ||
+        (flow->swap != NULL && !flow->is_response &&
+         swap_withholds_trailer(flow->swap, field.name)))
         return;
     http_add_field(&line, field.name, field.value);
     flow->out.failed |= line.failed;

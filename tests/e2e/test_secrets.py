@@ -10,6 +10,7 @@ from urllib.parse import quote
 import pytest
 
 from rig import Authority, services, write
+from rig.postern import read_head
 
 pytestmark = pytest.mark.tls
 
@@ -132,6 +133,19 @@ def test_a_request_that_carries_the_value_cannot_ask_for_its_echo_in_pieces(post
     postern.sh(f"{BEARER} -r 0-9 https://api.test/; curl -sS -r 0-9 -u me:$TOKEN https://api.test/;"
                "curl -sS -r 0-9 https://api.test/").ok()
     assert [each.headers["Range"] for each in host.requests] == [None, None, "bytes=0-9"]
+
+
+def test_trailers_cannot_ask_for_pieces_or_compression(postern, host):
+    def echo_trailers(link):
+        read_head(link)
+        trailers = read_head(link).encode()
+        link.sendall(b"HTTP/1.1 200 OK\r\n\r\n" + trailers)
+
+    link, _ = postern.proxy().ask(
+        f"GET https://api.test:{host.serve(echo_trailers, tls=True)}/ HTTP/1.1\r\n"
+        "Transfer-Encoding: chunked\r\n\r\n"
+        "0\r\nRange: bytes=0-9\r\nSum: 1\r\nAccept-Encoding: gzip\r\n\r\n")
+    assert read_head(link) == "0\r\nSum: 1\r\n\r\n"
 
 
 def test_an_echo_escaped_for_json_or_a_url_is_scrubbed(postern, host):
