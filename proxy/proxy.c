@@ -10,6 +10,7 @@
 
 struct proxy {
     struct link link;
+    const struct policy *first; /* whose secrets it holds */
     struct list stand_ins;
     bool standalone;
 };
@@ -67,6 +68,7 @@ struct proxy *proxy_start(struct event_base *base, const struct proxy_setup *set
         return NULL;
     }
     proxy->link = (struct link){.events = setup->events, .socket = -1, .unanswered = 1};
+    proxy->first = setup->policy;
     proxy->standalone = setup->standalone;
     if (launch(proxy, setup, fault) && (link_watch(&proxy->link, base) || fault_memory(fault)))
         return proxy;
@@ -119,7 +121,8 @@ bool proxy_join(struct proxy *proxy, int one, int other, struct fault *fault)
 bool proxy_reload(struct proxy *proxy, const struct policy *policy, struct fault *fault)
 {
     struct buffer settings = {0};
-    bool sent = settings_gather(policy, proxy->standalone, true, &settings, fault);
+    bool sent = secrets_may_follow(proxy->first, policy, fault) &&
+                settings_gather(policy, proxy->standalone, true, &settings, fault);
 
     for (size_t done = 0; sent && done < settings.length; done += CONTROL_BODY_MAX) {
         struct slice part = slice_skip(buffer_slice(&settings), done);

@@ -41,7 +41,7 @@ struct proxy_events {
 };
 
 struct proxy_setup {
-    const struct policy *policy;
+    const struct policy *policy;        /* outlives the proxy */
     const struct buffer *secret_values; /* one for each of the policy's secrets */
     bool standalone;                    /* `postern proxy`: [proxy] and [client] apply */
     const char *run, *command;          /* for telemetry */

@@ -164,6 +164,47 @@ void secrets_variables(const struct secrets *secrets, struct list *variables)
         list_set_variable(variables, secrets->at[i].name.at, secrets->at[i].stand_in.at);
 }
 
+static bool has_same_source(const struct secret *one, const struct secret *other)
+{
+    if (one->source != other->source || one->words.count != other->words.count)
+        return false;
+    for (size_t i = 0; i < one->words.count; i++)
+        if (strcmp(one->words.at[i], other->words.at[i]) != 0)
+            return false;
+    return true;
+}
+
+static bool adds_host(const struct secret *first, const struct secret *next)
+{
+    for (size_t n = 0; n < next->hosts.count; n++) {
+        bool is_known = false;
+
+        for (size_t f = 0; f < first->hosts.count; f++)
+            is_known |= strcmp(first->hosts.at[f].text, next->hosts.at[n].text) == 0;
+        if (!is_known)
+            return true;
+    }
+    return false;
+}
+
+bool secrets_may_follow(const struct policy *first, const struct policy *next, struct fault *fault)
+{
+    for (size_t f = 0; f < first->secret_count; f++) {
+        for (size_t n = 0; n < next->secret_count; n++) {
+            const struct secret *held = &first->secrets[f];
+            const struct secret *wanted = &next->secrets[n];
+
+            if (strcmp(held->name, wanted->name) == 0 && !has_same_source(held, wanted) &&
+                adds_host(held, wanted))
+                return fault_set(fault,
+                                 "secret %s has a new source and a new host, which would get the "
+                                 "old value: start postern again",
+                                 held->name);
+        }
+    }
+    return true;
+}
+
 void secrets_free(struct secrets *secrets)
 {
     for (size_t i = 0; secrets != NULL && i < secrets->count; i++) {

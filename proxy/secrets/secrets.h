@@ -30,5 +30,11 @@ bool secrets_read_kept(const struct policy *policy, const char *name, struct buf
 /* A kept stand-in outlives a change of value, for as long as the length and the prefix stay. */
 bool secrets_stand_in_suits(struct slice stand_in, struct slice value);
 
+/*
+ * Values are fetched once. False if `next` gives a secret both another source and a further host,
+ * which would get a value that was never meant for it.
+ */
+bool secrets_may_follow(const struct policy *first, const struct policy *next, struct fault *fault);
+
 /* Wipes the values. */
 void secrets_free(struct secrets *secrets);

@@ -3,13 +3,14 @@ import base64
 import gzip
 import json
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 from urllib.parse import quote
 
 import pytest
 
-from rig import Authority, services, write
+from rig import Authority, services, wait_for, write
 from rig.postern import read_head
 
 pytestmark = pytest.mark.tls
@@ -146,6 +147,40 @@ def test_trailers_cannot_ask_for_pieces_or_compression(postern, host):
         "Transfer-Encoding: chunked\r\n\r\n"
         "0\r\nRange: bytes=0-9\r\nSum: 1\r\nAccept-Encoding: gzip\r\n\r\n")
     assert read_head(link) == "0\r\nSum: 1\r\n\r\n"
+
+
+def test_a_reload_does_not_send_the_old_value_to_a_new_sources_hosts(postern, host, scratch):
+    def edit(source, hosts, more=""):
+        postern.config(f"[network]\nallow = .test\n{more}\n"
+                       f"[secret TOKEN]\nfrom = file {scratch / source}\nhosts = {hosts}\n")
+
+    def sent_to(name):
+        proxy.ask(f"GET https://{name}/ HTTP/1.1\r\nAuthorization: {stand_in}\r\n\r\n")
+        return host.requests[-1].headers["Authorization"]
+
+    def follow(source, hosts, denied):
+        edit(source, hosts, f"deny = {denied}")
+        proxy.process.send_signal(signal.SIGHUP)
+        wait_for(lambda: proxy.status(f"{denied}:443") == 403, "the reload")
+
+    write(scratch / "first", VALUE)
+    write(scratch / "second", "another-value")
+    edit("first", "api.test")
+    proxy = postern.proxy()
+    kept = postern.log.path.parent / "proxy/stand-in.TOKEN"
+    wait_for(kept.exists, "the stand-in")
+    stand_in = kept.read_text()
+    assert sent_to("api.test") == VALUE
+
+    edit("second", "web.test")
+    proxy.process.send_signal(signal.SIGHUP)
+    wait_for(lambda: sent_to("web.test") == VALUE or "new source" in proxy.process.err,
+             "the edit to be read")
+    assert sent_to("web.test") == stand_in
+
+    follow("second", "api.test", "a.test")
+    follow("first", "web.test", "b.test")
+    assert sent_to("web.test") == VALUE
 
 
 def test_an_echo_escaped_for_json_or_a_url_is_scrubbed(postern, host):
