@@ -163,7 +163,7 @@ static bool read_names(struct walk *walk, const char *path, struct stat *folder,
                        struct slice *names)
 {
     AUTO_CLOSE int fd = openat(walk->root, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    _Alignas(struct dirent64) char listing[LISTING_BYTES];
+    _Alignas(struct dirent64) char listing[LISTING_BYTES] UNZEROED;
     ssize_t length;
 
     if (fd < 0 || fstat(fd, folder) != 0)
