@@ -9,17 +9,33 @@ struct line {
     bool is_heading;
 };
 
+/* A backslash carries a line on, unless it is itself escaped or stands in a comment. */
+static size_t line_length(struct slice text)
+{
+    bool quoted = false;
+    bool comment = false;
+    size_t at = 0;
+
+    for (; at < text.length && text.at[at] != '\n'; at++) {
+        const char byte = text.at[at];
+        if (byte == '\\' && !comment && at + 1 < text.length)
+            at += slice_starts(slice_skip(text, at + 1), "\r\n") ? 2 : 1;
+        quoted ^= byte == '"';
+        comment |= !quoted && (byte == '#' || byte == ';');
+    }
+    return at;
+}
+
 static bool next_line(struct slice *rest, struct line *line)
 {
-    struct slice part;
+    static const char byte_order_mark[] = "\xef\xbb\xbf";
 
+    if (line->whole.at == NULL && slice_starts(*rest, byte_order_mark))
+        *rest = slice_skip(*rest, strlen(byte_order_mark));
     if (rest->length == 0)
         return false;
-    line->whole.at = rest->at;
-    do
-        (void)slice_cut(rest, '\n', &part);
-    while (rest->length > 0 && (slice_ends(part, "\\") || slice_ends(part, "\\\r")));
-    line->whole.length = (size_t)(part.at - line->whole.at) + part.length;
+    line->whole = (struct slice){rest->at, line_length(*rest)};
+    *rest = slice_skip(*rest, line->whole.length + (line->whole.length < rest->length));
 
     struct slice text = slice_trim(line->whole);
     if (slice_ends(text, "\r"))
@@ -54,19 +70,42 @@ static bool in_section(const struct line *line, const char *name)
            slice_is_nocase((struct slice){line->section.at, length}, name);
 }
 
-static struct slice plain_value(struct slice value)
+/* Takes what follows a backslash from the start of `rest`. */
+static void add_escaped(struct slice *rest, struct buffer *out)
 {
-    struct slice head;
+    static const char letters[] = "ntb";
+    static const char meanings[] = "\n\t\b";
 
-    if (slice_starts(value, "\"")) {
+    *rest = slice_skip(*rest, slice_starts(*rest, "\r\n"));
+    if (rest->length == 0)
+        return;
+
+    const char *letter = memchr(letters, rest->at[0], strlen(letters));
+    if (rest->at[0] != '\n')
+        buffer_add(out, (struct slice){letter ? &meanings[letter - letters] : rest->at, 1});
+    *rest = slice_skip(*rest, 1);
+}
+
+/* Without its quotes and escapes, its comment, and the blanks around it. */
+static void add_plain_value(struct slice value, struct buffer *out)
+{
+    bool quoted = false;
+    size_t kept = 0;
+
+    while (value.length > 0 && (quoted || (value.at[0] != '#' && value.at[0] != ';'))) {
+        const char byte = value.at[0];
+        const bool spacing = !quoted && (byte == ' ' || byte == '\t' || byte == '\r');
         value = slice_skip(value, 1);
-        (void)slice_cut(&value, '"', &head);
-        return head;
+        if (byte == '"')
+            quoted = !quoted;
+        else if (byte == '\\')
+            add_escaped(&value, out);
+        else if (!spacing || out->length > 0)
+            buffer_add_byte(out, byte);
+        if (!spacing)
+            kept = out->length;
     }
-    (void)slice_cut(&value, '#', &head);
-    value = head;
-    (void)slice_cut(&value, ';', &head);
-    return slice_trim(head);
+    buffer_truncate(out, kept);
 }
 
 void gitconfig_values(struct slice config, const char *section, const char *key,
@@ -75,9 +114,12 @@ void gitconfig_values(struct slice config, const char *section, const char *key,
     struct line line = {0};
 
     while (next_line(&config, &line)) {
-        if (in_section(&line, section) && slice_is_nocase(line.key, key) &&
-            plain_value(line.value).length > 0)
-            list_add(values, plain_value(line.value));
+        AUTO_BUFFER struct buffer value = {0};
+        if (in_section(&line, section) && slice_is_nocase(line.key, key))
+            add_plain_value(line.value, &value);
+        if (value.length > 0)
+            list_add(values, buffer_slice(&value));
+        values->failed |= value.failed;
     }
 }
 

@@ -8,7 +8,7 @@ enum {
     GITCONFIG_FILE_MAX = 1 << 20
 };
 
-/* Adds each value of `key` in sections whose name starts with `section`, without its quotes. */
+/* Adds each value of `key` in sections whose name starts with `section`, as git reads it. */
 void gitconfig_values(struct slice config, const char *section, const char *key,
                       struct list *values);
 

@@ -167,6 +167,35 @@ TEST(git_config_loses_its_credentials)
     assert_string_equal(buffer_text(&out), "[user]\nname = a\n[github]\nuser = b\n[http]\n");
 }
 
+TEST(git_config_is_parted_into_lines_as_git_parts_it)
+{
+    AUTO_BUFFER struct buffer out = {0};
+
+    gitconfig_without_credentials(slice_of("\xef\xbb\xbf[credential]\nhelper = x\n"
+                                           "[a]\nb = c:\\\\\ntoken = x\nd = e # \\\ntoken = x\n"),
+                                  &out);
+    assert_string_equal(buffer_text(&out), "[credential]\n[a]\nb = c:\\\\\nd = e # \\\n");
+}
+
+TEST(a_git_value_is_read_as_git_reads_it)
+{
+    static const char *const cases[][2] = {
+        {"[core]\nhooksPath = a b ; c\n", "a b"},
+        {"[core]\r\nhooksPath = \"a #\"/b\r\n", "a #/b"},
+        {"[core]\nhooksPath = a\\\"b\\\\c\\td\n", "a\"b\\c\td"},
+        {"[core]\nhooksPath = a/\\\nb\\\r\nc\n", "a/bc"},
+        {"[core]\n# \\\nhooksPath = \" a \" \n", " a "},
+        {"\xef\xbb\xbf[core] hookspath=a", "a"},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        AUTO_LIST struct list values = {0};
+        gitconfig_values(slice_of(cases[i][0]), "core", "hooksPath", &values);
+        assert_int_equal(values.count, 1);
+        assert_string_equal(values.at[0], cases[i][1]);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -176,6 +205,8 @@ int main(void)
         cmocka_unit_test(patterns_match_as_in_gitignore),
         cmocka_unit_test(a_folder_sorts_right_before_what_it_holds),
         cmocka_unit_test(git_config_loses_its_credentials),
+        cmocka_unit_test(git_config_is_parted_into_lines_as_git_parts_it),
+        cmocka_unit_test(a_git_value_is_read_as_git_reads_it),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
