@@ -83,12 +83,18 @@ bool storage_read_fd(int fd, size_t most, struct buffer *out)
 
 bool storage_read(const char *path, size_t most, struct buffer *out, struct fault *fault)
 {
-    /* Without O_NONBLOCK, opening a FIFO would wait for a writer. */
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    AUTO_CLOSE int fd = -1;
     struct stat status;
 
-    if (fd < 0 || fstat(fd, &status) != 0)
+    /* A sandbox may have chosen the path, and merely opening a device can act on it. */
+    if (stat(path, &status) != 0)
         return fault_errno(fault, "cannot read %s", path);
+    if (S_ISREG(status.st_mode)) {
+        /* It may have become a FIFO since, which without O_NONBLOCK would wait for a writer. */
+        fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+        if (fd < 0 || fstat(fd, &status) != 0)
+            return fault_errno(fault, "cannot read %s", path);
+    }
     if (!S_ISREG(status.st_mode)) {
         errno = EINVAL;
         return fault_set(fault, "cannot read %s: it is not a regular file", path);

@@ -89,7 +89,8 @@ static void list_folders(struct plan *plan, const char *parent, const char *name
     plan->failed |= children.failed;
 }
 
-static void guard_controls(struct plan *plan, const char *repository)
+/* Adds to `modules` the folders that hold submodules, of which each worktree has its own. */
+static void guard_controls(struct plan *plan, const char *repository, struct list *modules)
 {
     AUTO_LIST struct list worktrees = {0};
 
@@ -98,6 +99,7 @@ static void guard_controls(struct plan *plan, const char *repository)
     protect_or_forbid(plan, repository, "config.worktree");
     /* git itself never puts one here, and it would make git take its config from elsewhere. */
     list_printf(&plan->forbidden, "%s/commondir", repository);
+    list_folders(plan, repository, "modules", modules);
     list_folders(plan, repository, "worktrees", &worktrees);
     for (size_t i = 0; i < worktrees.count; i++) {
         if (layout_hide_if_locked(plan, control, worktrees.at[i]))
@@ -105,6 +107,7 @@ static void guard_controls(struct plan *plan, const char *repository)
         protect_or_forbid(plan, worktrees.at[i], "commondir");
         protect_or_forbid(plan, worktrees.at[i], "gitdir");
         protect_or_forbid(plan, worktrees.at[i], "config.worktree");
+        list_folders(plan, worktrees.at[i], "modules", modules);
     }
     plan->failed |= worktrees.failed;
 }
@@ -115,8 +118,7 @@ static void guard_module(struct plan *plan, const char *folder, struct list *mod
     static const char *const marks[] = {"config", "HEAD"};
 
     if (has_file(folder, marks[0]) || has_file(folder, marks[1])) {
-        guard_controls(plan, folder);
-        list_folders(plan, folder, "modules", modules);
+        guard_controls(plan, folder, modules);
         return;
     }
     /* With either, this would pass for a repository, and the next plan would look no deeper. */
@@ -132,8 +134,7 @@ static void guard_writable(struct plan *plan, const char *repository)
     AUTO_LIST struct list modules = {0};
 
     plan->git_writable = true;
-    guard_controls(plan, repository);
-    list_folders(plan, repository, "modules", &modules);
+    guard_controls(plan, repository, &modules);
     for (size_t i = 0; i < modules.count && !plan->overfull; i++) {
         if (!layout_hide_if_locked(plan, control, modules.at[i]))
             guard_module(plan, modules.at[i], &modules);
@@ -154,39 +155,66 @@ static bool is_writable(const struct plan *plan, const char *repository)
     return plan->policy->filesystem.git_writable;
 }
 
-static void guard_repository(struct plan *plan, const char *repository, const char *work_tree)
+/* Either may be a link to somewhere writable, or lie in a folder that a line opens. */
+static void protect_controls(struct plan *plan, const char *repository)
+{
+    layout_guard(plan, control, repository, "hooks");
+    layout_guard(plan, control, repository, "config");
+}
+
+/* For a repository that is not the workspace's to change, though its hooks may lie there. */
+static void guard_foreign(struct plan *plan, const char *repository, const char *git_folder,
+                          const char *work_tree)
+{
+    propose_hooks(plan, repository, git_folder, work_tree);
+    protect_controls(plan, repository);
+}
+
+static void guard_repository(struct plan *plan, const char *repository, const char *git_folder,
+                             const char *work_tree)
 {
     if (layout_hide_if_locked(plan, control, repository)) {
         (void)slice_copy(slice_of(repository), plan->unread, sizeof(plan->unread));
         return;
     }
-    propose_hooks(plan, repository, work_tree);
+    propose_hooks(plan, repository, git_folder, work_tree);
     if (is_writable(plan, repository)) {
         guard_writable(plan, repository);
         return;
     }
     layout_guard(plan, whole, "/", repository);
-    /* Either may be a link to somewhere writable. */
-    layout_guard(plan, control, repository, "hooks");
-    layout_guard(plan, control, repository, "config");
+    protect_controls(plan, repository);
+}
+
+/* A linked worktree's folder must also lie in the repository that it claims to belong to. */
+static bool is_linked_worktree(const char *work_tree, const char *pointed,
+                               char repository[PATH_MAX])
+{
+    AUTO_ROUTE struct route back = {0};
+    AUTO_LIST struct list versions = {0};
+    char expected[PATH_MAX];
+
+    (void)slice_copy(slice_of(pointed), repository, PATH_MAX);
+    if (!follow_pointer(pointed, "gitdir", "", &back) || !path_join(expected, work_tree, ".git") ||
+        strcmp(back.real, expected) != 0 || !path_up(repository) ||
+        strcmp(path_name(repository), "worktrees") != 0 || !path_up(repository))
+        return false;
+    read_setting(repository, "core", "repositoryFormatVersion", &versions);
+    return versions.count > 0;
 }
 
 /*
  * A sandbox can write a .git file that points anywhere, so a repository is believed only if it
- * points back. A linked worktree's must also lie in the repository that it claims to belong to.
+ * points back. That rests on protected files alone, or a sandbox could shake off the next guards.
  */
 static bool find_owner(const char *work_tree, const char *pointed, char repository[PATH_MAX])
 {
     AUTO_ROUTE struct route back = {0};
     AUTO_LIST struct list trees = {0};
-    char expected[PATH_MAX];
 
+    if (is_linked_worktree(work_tree, pointed, repository))
+        return true;
     (void)slice_copy(slice_of(pointed), repository, PATH_MAX);
-    if (follow_pointer(pointed, "gitdir", "", &back))
-        return path_join(expected, work_tree, ".git") && strcmp(back.real, expected) == 0 &&
-               path_up(repository) && strcmp(path_name(repository), "worktrees") == 0 &&
-               path_up(repository) && exists_in(repository, "objects") &&
-               exists_in(repository, "HEAD");
     read_setting(pointed, "core", "worktree", &trees);
     return trees.count > 0 && path_resolve(pointed, trees.at[trees.count - 1], &back) &&
            strcmp(back.real, work_tree) == 0;
@@ -202,23 +230,28 @@ static void follow_git_file(struct plan *plan, const char *work_tree)
     AUTO_ROUTE struct route pointed = {0};
     char repository[PATH_MAX];
 
-    if (!follow_pointer(work_tree, ".git", "gitdir: ", &pointed) || pointed.type != S_IFDIR)
+    if (!follow_pointer(work_tree, ".git", "gitdir: ", &pointed) || pointed.type != S_IFDIR) {
+        if (pointed.refused)
+            propose_hooks_warning(plan, pointed.real, "cannot be read");
         return;
+    }
 
     const bool believed = find_owner(work_tree, pointed.real, repository);
     const bool at_top = strcmp(work_tree, workspace) == 0;
     if (believed && at_top)
         (void)slice_copy(slice_of(pointed.real), plan->git_folder, PATH_MAX);
     if (path_beneath(pointed.real, workspace)) {
-        guard_repository(plan, believed ? repository : pointed.real, work_tree);
+        guard_repository(plan, repository, pointed.real, work_tree);
     } else if (believed && at_top && !path_within(plan->reach.home, repository)) {
         layout_add(plan, shown, repository, NULL);
-        guard_repository(plan, repository, work_tree);
-    } else if (at_top) {
-        list_printf(&plan->warnings,
-                    "the workspace's .git points to %s, which does not point back, so git will not "
-                    "work inside: if it is yours, name it in a read line",
-                    pointed.real);
+        guard_repository(plan, repository, pointed.real, work_tree);
+    } else {
+        guard_foreign(plan, repository, pointed.real, work_tree);
+        if (at_top)
+            list_printf(&plan->warnings,
+                        "the workspace's .git points to %s, which does not point back, so git will "
+                        "not work inside: if it is yours, name it in a read line",
+                        pointed.real);
     }
 }
 
@@ -242,8 +275,10 @@ void propose_repository(struct plan *plan, const char *path)
     if (strcmp(work_tree, plan->policy->places.workspace) == 0)
         (void)slice_copy(slice_of(route.real), plan->git_folder, PATH_MAX);
     /* Files are moved aside in a writable repository: a link must not choose where that is. */
-    if (path_beneath(route.real, plan->policy->places.workspace))
-        guard_repository(plan, route.real, work_tree);
-    else
+    if (path_beneath(route.real, plan->policy->places.workspace)) {
+        guard_repository(plan, route.real, route.real, work_tree);
+    } else {
         layout_guard_route(plan, whole, &route);
+        guard_foreign(plan, route.real, route.real, work_tree);
+    }
 }

@@ -82,9 +82,10 @@ struct plan {
     char git_folder[PATH_MAX];  /* the one that holds the workspace's index; or empty */
     struct entry *entries;      /* in the order of path_compare, starting with "/" */
     size_t count, capacity;
-    struct list in_home;   /* the path of each name in home; empty if that cannot be listed */
-    struct list forbidden; /* paths in a writable repository at which nothing may appear */
-    struct list triggers;  /* what the scan found that is not news at exit; sorted */
+    struct list in_home;      /* the path of each name in home; empty if that cannot be listed */
+    struct list forbidden;    /* paths in a writable repository at which nothing may appear */
+    struct list triggers;     /* what the scan found that is not news at exit; sorted */
+    struct list hook_folders; /* whose links have been followed */
     struct list blocked, sockets, warnings;
     struct scan scan;
     bool git_writable; /* some repository is */

@@ -117,6 +117,7 @@ void plan_free(struct plan *plan)
     list_free(&plan->in_home);
     list_free(&plan->forbidden);
     list_free(&plan->triggers);
+    list_free(&plan->hook_folders);
     list_free(&plan->blocked);
     list_free(&plan->sockets);
     list_free(&plan->warnings);

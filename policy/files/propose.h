@@ -15,8 +15,15 @@ bool propose_workspace(struct plan *plan, struct fault *fault);
 /* git.c: the repository behind the .git at `path`, whose folder is real. */
 void propose_repository(struct plan *plan, const char *path);
 
-/* hooks.c: what git runs or reads for a repository, outside that repository's folder. */
-void propose_hooks(struct plan *plan, const char *repository, const char *work_tree);
+/*
+ * hooks.c: what git runs or reads for a repository, outside that repository's folder. `git_folder`
+ * is the work tree's own, which for a linked worktree is not `repository`.
+ */
+void propose_hooks(struct plan *plan, const char *repository, const char *git_folder,
+                   const char *work_tree);
+
+/* Tells the user that `path`, for the reason in `why`, keeps hooks from being protected. */
+void propose_hooks_warning(struct plan *plan, const char *path, const char *why);
 
 /* tracked.c, once the plan is settled: what the user should know where git is writable. */
 void propose_git_warnings(struct plan *plan);

@@ -1,4 +1,5 @@
 """What one sandbox leaves behind must not loosen the next, nor mislead postern outside."""
+import ctypes
 import fcntl
 import hashlib
 import os
@@ -7,6 +8,8 @@ import pytest
 from rig import linux, wait_for, write
 from rig.services import make_repository
 from test_files import fs, readable
+
+IN_OPEN = 0x20
 
 
 def test_a_private_folder_is_named_by_a_strong_hash(postern, workspace):
@@ -201,3 +204,117 @@ def test_another_users_git_does_not_widen_the_workspace(postern, scratch, cleanu
     linux.mount("/usr/bin/env", scratch / ".git", flags=linux.MS_BIND)
     cleanup.callback(linux.unmount, scratch / ".git")
     assert postern("check", "--write", scratch / "b", cwd=scratch / "mine").returncode == 1
+
+
+def add_linked_worktree(postern, scratch):
+    """A linked worktree, `tree`, with a submodule `m` whose hooks are in its folder `hooks`."""
+    source = make_repository(scratch / "source.git")
+    postern.outside("sh", "-ec", f"""git clone -q {source} {scratch}/main; cd {scratch}/main
+        git worktree add -q ../tree; cd ../tree
+        git -c protocol.file.allow=always submodule add -q {source} m
+        git config core.hooksPath hooks; git -C m config core.hooksPath hooks""").ok()
+    write(scratch / "tree/hooks/a"), write(scratch / "tree/m/hooks/a")
+    return scratch / "tree"
+
+
+def test_a_linked_worktrees_submodule_keeps_its_controls_and_hooks(postern, scratch):
+    tree = add_linked_worktree(postern, scratch)
+    module = scratch / "main/.git/worktrees/tree/modules/m"
+    script = f"for f in {module}/HEAD {module}/config m/hooks/a; do test -w $f; echo $?; done"
+    assert postern.sh(script, *fs("git=writable"), cwd=tree).ok().split() == ["0", "1", "1"]
+
+
+def test_a_repository_cannot_be_made_to_look_false(postern, scratch):
+    tree = add_linked_worktree(postern, scratch)
+    main, module = scratch / "main/.git", scratch / "main/.git/worktrees/tree/modules/m"
+    flags = fs("git=writable", f"write={main}")
+    postern.sh(f"cd {main}; mv HEAD H; mv objects o; echo HEAD >{module}/gitdir", *flags,
+               cwd=tree).ok()
+    for place, repository in (tree, main), (tree / "m", module):
+        result = postern.sh(f"find hooks/a {repository}/config -writable", *flags, cwd=place)
+        assert result.ok() == "" and "point back" not in result.stderr
+
+
+@pytest.mark.parametrize("link", [False, True])
+def test_a_repository_outside_the_workspace_keeps_its_hooks_and_config(postern, scratch, link):
+    config = write(scratch / "repository/config", "[core]\nhooksPath = hooks\n")
+    write("hooks/a")
+    os.symlink(config.parent, ".git") if link else write(".git", f"gitdir: {config.parent}\n")
+    assert postern.sh(f"find hooks/a {config} -writable", *fs(f"write={config.parent}")).ok() == ""
+
+
+@pytest.mark.parametrize("setting, folder", [("hooks", "hooks"), (".husky/_", ".husky"),
+                                             (".husky/_/", ".husky"), ("./_", "_")])
+def test_scripts_that_moved_hooks_link_to_are_protected(postern, workspace, setting, folder):
+    write(".git/config", f"[core]\nhooksPath = {setting}\n"), write(f"{folder}/other")
+    os.symlink(write(workspace / "check"), f"{folder}/pre-commit")
+    postern.sh("! test -w check && touch new").ok()
+
+
+def test_hooks_are_protected_whichever_of_gits_files_names_them(postern, scratch, home):
+    files = {"a": ".git/config.worktree", "b": scratch / "system", "c": scratch / "global",
+             "d": "gitconfig"}
+    for folder, file in files.items():
+        write(f"{folder}/hook"), write(file, f"[core]\nhooksPath = {folder}\n")
+    (home / ".gitconfig").symlink_to("project/gitconfig")
+    env = {"GIT_CONFIG_SYSTEM": str(files["b"]), "GIT_CONFIG_GLOBAL": str(files["c"])}
+    assert postern.sh("find ?/hook gitconfig -writable", env=env).ok() == ""
+
+
+def test_hooks_that_the_systems_git_config_names_are_protected(postern, cleanup):
+    write(".git/config"), write("hooks/a")
+    os.replace(write("/etc/gitconfig.new", "[core]\nhooksPath = hooks\n"), "/etc/gitconfig")
+    cleanup.callback(os.remove, "/etc/gitconfig")  # in the rig's scratch /etc
+    postern.sh("! test -w hooks/a").ok()
+
+
+def test_a_linked_worktrees_own_config_may_name_hooks(postern, scratch):
+    tree = add_linked_worktree(postern, scratch)
+    write(scratch / "main/.git/worktrees/tree/config.worktree", "[core]\nhooksPath = own\n")
+    write(tree / "own/a")
+    postern.sh("! test -w own/a", cwd=tree).ok()
+
+
+def test_shared_hooks_count_once_however_many_repositories_there_are(postern, home):
+    write(home / ".gitconfig", "[core]\nhooksPath = ~/hooks\n"), write(home / "hooks/run")
+    for number in range(70):
+        write(f"{number}/.git/config"), (home / f"hooks/{number}").symlink_to("run")
+    postern.run("true").ok()
+
+
+@pytest.mark.parametrize("setting", ["[include]\npath = ../locked/a", "[include]\npath = closed",
+                                     "[core]\nhooksPath = locked/a",
+                                     "[core]\nhooksPath = .", "[core]\nhooksPath = ~/project",
+                                     "[core]\nhooksPath = ~ada/hooks"])
+def test_hooks_that_cannot_be_protected_are_announced(postern, setting):
+    write(".git/config", setting), write("locked/a"), write(".git/closed", "", 0)
+    os.chmod("locked", 0)
+    result = postern.sh("touch new")
+    os.chmod("locked", 0o700)
+    assert result.returncode == 0 and "not protected" in result.stderr
+
+
+def test_a_git_config_cannot_ask_for_notices_without_end(postern):
+    write(".git/config", "[include]\n" + "".join(f"path=~{n}\n" for n in range(8193)))
+    result = postern.run("true")
+    assert result.returncode == 125 and "more than 8192 paths" in result.stderr
+
+
+def test_a_submodule_whose_repository_is_locked_away_is_announced(postern):
+    make_submodules("m"), write("m/.git", "gitdir: ../.git/modules/m\n")
+    os.chmod(".git/modules", 0)
+    result = postern.sh("true", *fs("git=writable"))
+    os.chmod(".git/modules", 0o700)
+    assert result.returncode == 0 and "not protected" in result.stderr
+
+
+def test_a_planted_git_config_cannot_have_a_special_file_opened(postern, scratch, cleanup):
+    """Merely opening a device can act on it. A pipe stands in for one."""
+    os.mkfifo(scratch / "pipe"), write(".git/config", f"[include]\npath = {scratch}/pipe\n")
+    libc = ctypes.CDLL(None)
+    watch = libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
+    cleanup.callback(os.close, watch)
+    assert libc.inotify_add_watch(watch, bytes(scratch / "pipe"), IN_OPEN) >= 0
+    postern.run("true").ok()
+    with pytest.raises(BlockingIOError):
+        os.read(watch, 4096)
