@@ -73,14 +73,14 @@ static bool in_section(const struct line *line, const char *name)
 /* Takes what follows a backslash from the start of `rest`. */
 static void add_escaped(struct slice *rest, struct buffer *out)
 {
-    static const char letters[] = "ntb";
-    static const char meanings[] = "\n\t\b";
+    static const char letters[] = {'n', 't', 'b'};
+    static const char meanings[] = {'\n', '\t', '\b'};
 
     *rest = slice_skip(*rest, slice_starts(*rest, "\r\n"));
     if (rest->length == 0)
         return;
 
-    const char *letter = memchr(letters, rest->at[0], strlen(letters));
+    const char *letter = memchr(letters, rest->at[0], sizeof(letters));
     if (rest->at[0] != '\n')
         buffer_add(out, (struct slice){letter ? &meanings[letter - letters] : rest->at, 1});
     *rest = slice_skip(*rest, 1);
