@@ -28,8 +28,8 @@ enum entry_kind {
     ENTRY_WRITE,
     /* Guards take away from what a grant gave. */
     ENTRY_PROTECT,
-    ENTRY_BLOCK,
     ENTRY_HIDE,
+    ENTRY_BLOCK, /* last, so that it never takes the place of another guard */
 };
 
 enum entry_reason {

@@ -146,6 +146,16 @@ def test_blocking_a_protected_file_does_not_unprotect_it(postern, isolation, wor
     assert result.returncode == (125 if isolation == "fallback" else 0), result.stderr
 
 
+def test_blocking_a_hidden_file_does_not_show_it(postern, isolation, workspace, scratch):
+    secret = write(scratch / "data/key", "sesame")
+    flags = fs(f"{'read' if isolation == 'fallback' else 'write'}={scratch}", f"hide={secret}")
+    env = {"PATH": f"{workspace}/bin:/usr/bin:/bin"}
+    postern.sh(f"mkdir bin; ln -s {secret} bin; "
+               "printf '[sandbox]\\ndeny_commands = key' >.postern.ini", *flags, env=env).ok()
+    result = postern.sh(f"cat {secret}; ! mv {scratch}/data {scratch}/open", *flags, env=env)
+    assert result.ok() == ""
+
+
 @pytest.mark.parametrize("name", [".claude/p.ini", ".env.ini"])
 def test_the_fallback_refuses_a_policy_that_only_a_default_would_guard(postern, name):
     write(name)
