@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "policy/time/arrivals.h"
 #include "policy/time/clock.h"
 #include "policy/time/loop.h"
 #include "proxy/dns/answer.h"
@@ -18,7 +19,6 @@ enum {
     LINKS_MAX = 64, /* a newer one takes the place of the oldest */
     LINK_IDLE_MS = 10000,
     DATAGRAMS_PER_TURN = 32,
-    ACCEPT_PAUSE_MS = 100,
     LENGTH_SIZE = 2,
     DELAYED_MAX = 16, /* further refusals are answered at once */
 };
@@ -47,9 +47,8 @@ struct stub {
     struct delayed delayed[DELAYED_MAX];
     struct event_base *base;
     struct answerer answerer;
-    struct event *sockets[SOCKETS_MAX];
+    struct arrivals sockets[SOCKETS_MAX];
     size_t socket_count;
-    struct event *pause; /* listeners rest while it is pending */
     struct link links[LINKS_MAX];
     uint64_t serial;
 };
@@ -184,17 +183,6 @@ static void on_link(int fd, short what, void *context)
         close_link(link);
 }
 
-static void on_pause_over(int fd, short what, void *context)
-{
-    struct stub *stub = context;
-
-    (void)fd;
-    (void)what;
-    for (size_t i = 0; i < stub->socket_count; i++)
-        if (event_add(stub->sockets[i], NULL) != 0)
-            (void)loop_timer(stub->pause, ACCEPT_PAUSE_MS);
-}
-
 static void on_connection(int listener, short what, void *context)
 {
     struct stub *stub = context;
@@ -203,9 +191,9 @@ static void on_connection(int listener, short what, void *context)
 
     (void)what;
     if (fd < 0) {
-        /* Out of descriptors, the listener stays readable and would spin the loop. */
-        if (errno != EAGAIN && errno != ECONNABORTED && loop_timer(stub->pause, ACCEPT_PAUSE_MS))
-            (void)event_del(event_base_get_running_event(stub->base));
+        for (size_t i = 0; i < stub->socket_count; i++)
+            if (event_get_fd(stub->sockets[i].readable) == listener)
+                arrivals_note_failure(&stub->sockets[i], errno);
         return;
     }
     for (size_t i = 0; i < LINKS_MAX; i++)
@@ -230,26 +218,21 @@ struct stub *stub_new(struct event_base *base, struct report *report, struct stu
     stub->base = base;
     stub->report = report;
     stub->answerer.events = events;
-    stub->pause = evtimer_new(base, on_pause_over, stub);
-    if (stub->pause == NULL) {
-        free(stub);
-        return NULL;
-    }
     return stub;
 }
 
 bool stub_adopt(struct stub *stub, int fd, bool is_stream)
 {
-    struct event *event = NULL;
-
-    if (stub->socket_count < SOCKETS_MAX && evutil_make_socket_nonblocking(fd) == 0)
-        event = loop_watch(stub->base, fd, EV_READ, is_stream ? on_connection : on_datagram, stub);
-    if (event == NULL) {
-        (void)close(fd);
-        return false;
+    if (stub->socket_count < SOCKETS_MAX && evutil_make_socket_nonblocking(fd) == 0) {
+        struct arrivals *socket = &stub->sockets[stub->socket_count];
+        if (arrivals_watch(socket, stub->base, fd, is_stream ? on_connection : on_datagram, stub)) {
+            stub->socket_count++;
+            return true;
+        }
+        arrivals_stop(socket);
     }
-    stub->sockets[stub->socket_count++] = event;
-    return true;
+    (void)close(fd);
+    return false;
 }
 
 bool stub_target(const struct stub *stub, const struct address *address, uint16_t port,

@@ -147,8 +147,3 @@ void questions_review(struct questions *questions, const struct rules *rules)
             withdraw(each, QUESTION_MOOT, "");
     }
 }
-
-void questions_free(struct questions *questions)
-{
-    free(questions);
-}

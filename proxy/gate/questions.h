@@ -40,6 +40,3 @@ void questions_answer(struct questions *questions, uint32_t id, bool allow, cons
 
 /* Withdraws the questions that these rules settle. */
 void questions_review(struct questions *questions, const struct rules *rules);
-
-/* After every request has left. */
-void questions_free(struct questions *questions);

@@ -90,7 +90,10 @@ struct report *report_new(struct event_base *base, struct outbox *outbox, struct
     };
     TAILQ_INIT(&report->waits);
     if (report->fold == NULL || report->tick == NULL || report->patience == NULL) {
-        report_free(report);
+        fold_free(report->fold);
+        loop_drop(&report->tick);
+        loop_drop(&report->patience);
+        free(report);
         return NULL;
     }
     return report;
@@ -164,14 +167,4 @@ void report_flush(struct report *report)
 {
     fold_flush(report->fold);
     tell_of_drops(report);
-}
-
-void report_free(struct report *report)
-{
-    if (report == NULL)
-        return;
-    fold_free(report->fold);
-    loop_drop(&report->tick);
-    loop_drop(&report->patience);
-    free(report);
 }

@@ -41,5 +41,3 @@ void report_logged(struct report *report, uint32_t serial);
 
 /* Sends every count that is still held. */
 void report_flush(struct report *report);
-
-void report_free(struct report *report);

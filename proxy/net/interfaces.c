@@ -51,9 +51,3 @@ bool interfaces_have(const struct interfaces *interfaces, const struct address *
             return true;
     return !interfaces->is_known;
 }
-
-void interfaces_clear(struct interfaces *interfaces)
-{
-    free(interfaces->addresses);
-    *interfaces = (struct interfaces){0};
-}

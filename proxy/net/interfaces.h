@@ -20,5 +20,3 @@ bool interfaces_refresh(struct interfaces *interfaces);
 
 /* True of every address until the list has been read. */
 bool interfaces_have(const struct interfaces *interfaces, const struct address *address);
-
-void interfaces_clear(struct interfaces *interfaces);

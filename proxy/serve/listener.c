@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "policy/config/storage.h"
-#include "policy/time/loop.h"
+#include "policy/time/arrivals.h"
 #include "proxy/serve/farewell.h"
 #include "proxy/serve/front.h"
 #include "proxy/serve/opening.h"
@@ -23,7 +23,7 @@ enum {
 struct listener {
     struct server *server;
     LIST_ENTRY(listener) link;
-    struct event *readable, *pause;
+    struct arrivals arrivals;
     bool is_transparent;
 };
 
@@ -146,8 +146,7 @@ static void greet(struct listener *listener, int fd, const struct sockaddr_stora
 static void listener_free(struct listener *listener, int fd)
 {
     LIST_REMOVE(listener, link);
-    loop_drop(&listener->readable);
-    loop_drop(&listener->pause);
+    arrivals_stop(&listener->arrivals);
     (void)close(fd);
     free(listener);
 }
@@ -197,18 +196,8 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
     /* Whoever made the listener has shut it down. */
     if (error == EINVAL)
         listener_free(listener, fd);
-    else if (loop_timer(listener->pause, LISTENER_PAUSE_MS))
-        (void)event_del(listener->readable);
-}
-
-static void on_pause_over(evutil_socket_t fd, short what, void *context)
-{
-    struct listener *listener = context;
-
-    (void)fd;
-    (void)what;
-    if (event_add(listener->readable, NULL) != 0)
-        (void)loop_timer(listener->pause, LISTENER_PAUSE_MS);
+    else
+        arrivals_rest(&listener->arrivals);
 }
 
 bool listener_adopt(struct server *server, int fd, bool is_transparent)
@@ -219,18 +208,12 @@ bool listener_adopt(struct server *server, int fd, bool is_transparent)
         (void)close(fd);
         return false;
     }
-    *listener = (struct listener){
-        .server = server,
-        .readable = event_new(server->base, fd, EV_READ | EV_PERSIST, on_readable, listener),
-        .pause = evtimer_new(server->base, on_pause_over, listener),
-        .is_transparent = is_transparent,
-    };
+    *listener = (struct listener){.server = server, .is_transparent = is_transparent};
     LIST_INSERT_HEAD(&server->listeners, listener, link);
     if (server->spare_fd < 0)
         server->spare_fd = eventfd(0, EFD_CLOEXEC);
     spare_local_pacing(server, fd);
-    if (listener->readable != NULL && listener->pause != NULL && prepare(fd) &&
-        event_add(listener->readable, NULL) == 0)
+    if (prepare(fd) && arrivals_watch(&listener->arrivals, server->base, fd, on_readable, listener))
         return true;
     listener_free(listener, fd);
     return false;
@@ -271,7 +254,7 @@ void listener_join(struct server *server, int one, int other)
 void listeners_close(struct server *server, bool serve_queued)
 {
     for (struct listener *each = LIST_FIRST(&server->listeners), *next; each != NULL; each = next) {
-        const int fd = event_get_fd(each->readable);
+        const int fd = event_get_fd(each->arrivals.readable);
         next = LIST_NEXT(each, link);
         if (serve_queued)
             (void)accept_some(each, fd, SOMAXCONN);

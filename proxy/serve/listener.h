@@ -5,7 +5,6 @@
 
 enum {
     LISTENER_GOODBYES_MAX = 32, /* connections over the cap that may be open to hear their 503 */
-    LISTENER_PAUSE_MS = 100,    /* after a failure that accepting again at once would repeat */
 };
 
 /* How many connections there is room for, given max_connections (0 if unset) and ulimit -n. */

@@ -5,6 +5,7 @@
 
 #include "logs/export/prometheus.h"
 #include "policy/config/storage.h"
+#include "policy/time/arrivals.h"
 #include "policy/time/clock.h"
 #include "policy/time/loop.h"
 #include "proxy/http/head.h"
@@ -12,7 +13,6 @@
 enum {
     VISITORS_MAX = 32, /* one more, and the one that came first is dropped */
     TIMEOUT_MS = 5000,
-    ACCEPT_PAUSE_MS = 100,
 };
 
 struct visitor {
@@ -28,7 +28,7 @@ struct monitor {
     const struct counters *counters;
     const struct exporter_counts *exported;
     int listener;
-    struct event *arrivals, *pause;
+    struct arrivals arrivals;
     uint64_t tickets;
     struct visitor visitors[VISITORS_MAX];
 };
@@ -196,23 +196,10 @@ static void on_arrival(evutil_socket_t listener, short what, void *context)
     const int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
     (void)what;
-    if (fd >= 0) {
+    if (fd >= 0)
         seat(monitor, fd);
-    } else if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
-        /* With no descriptor to spare, the listener stays readable and the loop would spin. */
-        (void)event_del(monitor->arrivals);
-        (void)loop_timer(monitor->pause, ACCEPT_PAUSE_MS);
-    }
-}
-
-static void on_pause_over(evutil_socket_t fd, short what, void *context)
-{
-    struct monitor *monitor = context;
-
-    (void)fd;
-    (void)what;
-    if (event_add(monitor->arrivals, NULL) != 0)
-        (void)loop_timer(monitor->pause, ACCEPT_PAUSE_MS);
+    else
+        arrivals_note_failure(&monitor->arrivals, errno);
 }
 
 struct monitor *monitor_new(struct event_base *base, int listener, const struct counters *counters,
@@ -229,11 +216,9 @@ struct monitor *monitor_new(struct event_base *base, int listener, const struct 
         .counters = counters,
         .exported = exported,
         .listener = listener,
-        .arrivals = event_new(base, listener, EV_READ | EV_PERSIST, on_arrival, monitor),
-        .pause = evtimer_new(base, on_pause_over, monitor),
     };
-    if (monitor->arrivals != NULL && monitor->pause != NULL &&
-        evutil_make_socket_nonblocking(listener) == 0 && event_add(monitor->arrivals, NULL) == 0)
+    if (evutil_make_socket_nonblocking(listener) == 0 &&
+        arrivals_watch(&monitor->arrivals, base, listener, on_arrival, monitor))
         return monitor;
     monitor_free(monitor);
     return NULL;
@@ -245,8 +230,7 @@ void monitor_free(struct monitor *monitor)
         return;
     for (size_t i = 0; i < VISITORS_MAX; i++)
         dismiss(&monitor->visitors[i]);
-    loop_drop(&monitor->arrivals);
-    loop_drop(&monitor->pause);
+    arrivals_stop(&monitor->arrivals);
     storage_close(&monitor->listener);
     free(monitor);
 }
