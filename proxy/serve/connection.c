@@ -138,6 +138,9 @@ enum admission connection_admit(struct connection *connection, struct credential
     connection->is_admitted = admission == ADMISSION_GRANTED;
     server->counters.unauthenticated += admission == ADMISSION_UNKNOWN;
     server->counters.turned_away += admission == ADMISSION_FULL;
+    /* Many clients ask without one first, so only a wrong one is news. */
+    if (admission == ADMISSION_UNKNOWN && shown.authorization.length + shown.user.length > 0)
+        report_notice(server->report, "a client gave the proxy a wrong name or password");
     return admission;
 }
 

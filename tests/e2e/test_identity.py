@@ -8,6 +8,7 @@ import time
 import pytest
 
 from rig import Authority, free_port, wait_for, write
+from rig.peers import catch_up
 from rig.postern import read_head
 
 PASSWORDS = {"ci": "c1:päss word", "docs": "d0cs"}
@@ -86,6 +87,16 @@ def test_curl_logs_in(postern, host, scheme, how):
     assert postern.outside(*curl, f"ci:{PASSWORDS['ci']}").ok() == "hello from ci.test\n"
     request, = host.requests
     assert "Proxy-Authorization" not in request.headers
+
+
+def test_the_operator_is_told_of_a_wrong_password_but_not_what_it_was(postern):
+    postern.config(CLIENTS)
+    proxy = postern.proxy()
+    assert proxy.status("common.test:443") == 407
+    catch_up(proxy)
+    assert "wrong name or password" not in proxy.process.err
+    assert status(proxy, "common.test:443", "ci:a-near-miss") == "407"
+    assert "a-near-miss" not in proxy.process.wait_output("wrong name or password").err
 
 
 def test_socks_without_a_password_is_turned_away(postern):
