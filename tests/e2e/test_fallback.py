@@ -219,6 +219,13 @@ def test_a_direct_connection_is_no_way_round_a_rule_on_addresses(postern, fallba
     assert log.records(event="refused", host=host.MACHINE_V4, port=port)
 
 
+def test_a_socket_for_ipv6_alone_is_judged_and_logged_too(postern, fallback, host, log):
+    assert_all_work(inside(postern, {"connect": f"""
+s = socket(AF_INET6); s.setsockopt(IPPROTO_IPV6, IPV6_V6ONLY, 1)
+s.connect(({host.V6!r}, 80)); s.recv(1)"""}))
+    assert log.records(event="refused", host=host.V6, port=80)
+
+
 # With IP_MINTTL at 255 a socket ignores the answer to its SYN, and so never arrives.
 NEVER_ARRIVE = """
 for _ in range({}):

@@ -71,6 +71,11 @@ static bool read_address(const struct connect_order *order, int family, struct a
 static int route_to_proxy(struct broker *broker, int family, struct connect_order *order,
                           const struct target *target)
 {
+    const int off = 0;
+
+    /* The gate has only IPv4. This fails for a bound socket, which then may not reach it. */
+    if (family == AF_INET6)
+        (void)setsockopt(order->socket, IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof(off));
     set_address(order, family, &inet_loopback4, broker->launch->proxy_port);
     return gate_expect(broker->gate, order->socket, target) ? 0 : errno;
 }
