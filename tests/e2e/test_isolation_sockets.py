@@ -70,6 +70,18 @@ def test_sockets_made_inside_work(postern, isolation, abi):
     }))
 
 
+def test_an_abstract_name_is_judged_with_its_type(postern, isolation, listen):
+    """Each type has names of its own, so a socket inside vouches for none of another type."""
+    cap_landlock(postern, 5)
+    server = listen("\0twin")
+    own = r"own = serve(AF_UNIX, '\0twin', SOCK_SEQPACKET)"
+    assert inside(postern, {
+        "own": f"{own}; talk(own); own.close()",
+        "outside": f"{own}; socket(AF_UNIX).connect(own.getsockname())",
+    }, "--tier", "open") == {"own": "ok", "outside": "ECONNREFUSED"}
+    assert not were_reached(server)
+
+
 @on_kernels(5)
 def test_a_named_socket_is_reached_and_no_other(postern, isolation, abi, scratch, listen):
     cap_landlock(postern, abi)

@@ -15,7 +15,7 @@ enum {
 
 struct connect_order {
     uint64_t call_id;
-    int socket;
+    int socket, type;
     int file; /* what `address` names through /proc, or -1 */
     struct sockaddr_storage address;
     socklen_t length;

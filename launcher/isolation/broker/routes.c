@@ -25,7 +25,7 @@ static int route_unix(struct broker *broker, const struct call *call, struct con
         return EINVAL;
     const struct slice name = {address->sun_path, order->length - start};
     if (name.at[0] == '\0')
-        return servers_own_abstract(broker->servers, name) ? 0 : ECONNREFUSED;
+        return servers_own_abstract(broker->servers, name, order->type) ? 0 : ECONNREFUSED;
 
     memcpy(path, name.at, name.length);
     order->file = call_open(call, AT_FDCWD, path, true);

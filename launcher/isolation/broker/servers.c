@@ -38,6 +38,7 @@ struct search {
     struct servers *servers;
     const struct stat *file;
     struct slice name;
+    int type; /* with `name` */
     const struct address *address;
     uint16_t port;
     size_t own, foreign;
@@ -124,8 +125,8 @@ static void visit_unix(void *context, const void *body, size_t size)
         tally(search, entry.udiag_cookie, is_same_file(search->file, value, length));
     else
         tally(search, entry.udiag_cookie,
-              value != NULL && length > 0 && length == search->name.length &&
-                  memcmp(value, search->name.at, length) == 0);
+              entry.udiag_type == search->type && value != NULL && length > 0 &&
+                  length == search->name.length && memcmp(value, search->name.at, length) == 0);
 }
 
 static bool would_accept(const struct inet_diag_msg *entry, const void *only_ipv6,
@@ -214,6 +215,10 @@ bool servers_add(struct servers *servers, uint64_t cookie)
     return true;
 }
 
+/*
+ * A long dump comes in parts, and skips entries if the command closes sockets between two of them.
+ * So an own server has to rule a foreign one out, as it does for a file, or a name and a type.
+ */
 static bool found_only_own(const struct search *search)
 {
     return search->own > 0 && search->foreign == 0;
@@ -231,16 +236,39 @@ bool servers_own_file(struct servers *servers, const struct stat *file)
     return dump_unix(&search) && found_only_own(&search);
 }
 
-bool servers_own_abstract(struct servers *servers, struct slice name)
+bool servers_own_abstract(struct servers *servers, struct slice name, int type)
 {
-    struct search search = {.servers = servers, .name = name};
+    struct search search = {.servers = servers, .name = name, .type = type};
 
     return dump_unix(&search) && found_only_own(&search);
+}
+
+/*
+ * With SO_REUSEPORT a port can be shared, so the kernel is also asked, in one step, who would take
+ * a connection that came by no device. That is never a socket of the sandbox's.
+ */
+static bool only_pinned_listen(const struct servers *servers, const struct address *address,
+                               uint16_t port)
+{
+    const bool is_ipv4 = address_is_ipv4(address);
+    const size_t size = is_ipv4 ? sizeof(struct in_addr) : sizeof(struct in6_addr);
+    struct inet_diag_req_v2 request = {
+        .sdiag_family = is_ipv4 ? AF_INET : AF_INET6,
+        .sdiag_protocol = IPPROTO_TCP,
+        .id = {.idiag_sport = htons(port),
+               .idiag_cookie = {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}},
+    };
+    struct netlink_batch batch = {0};
+
+    memcpy(request.id.idiag_src, address->bytes + sizeof(address->bytes) - size, size);
+    netlink_begin(&batch, SOCK_DIAG_BY_FAMILY, NLM_F_ACK, &request, sizeof(request));
+    return !netlink_exchange(servers->diagnostics, &batch, NULL, NULL) && errno == ENOENT;
 }
 
 bool servers_own_port(struct servers *servers, const struct address *address, uint16_t port)
 {
     struct search search = {.servers = servers, .address = address, .port = port};
 
-    return dump_inet(&search) && found_only_own(&search);
+    return dump_inet(&search) && found_only_own(&search) &&
+           only_pinned_listen(servers, address, port);
 }

@@ -24,5 +24,7 @@ bool servers_add(struct servers *servers, uint64_t cookie);
 
 /* Each is true if something listens there, and whatever does is the sandbox's own or granted. */
 bool servers_own_file(struct servers *servers, const struct stat *file);
-bool servers_own_abstract(struct servers *servers, struct slice name);
+bool servers_own_abstract(struct servers *servers, struct slice name, int type);
+
+/* For a sandbox whose sockets are all pinned to the loopback device. */
 bool servers_own_port(struct servers *servers, const struct address *address, uint16_t port);

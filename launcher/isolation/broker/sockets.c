@@ -147,8 +147,9 @@ int broker_connect(struct broker *broker, const struct call *call)
     if (order.socket < 0)
         return errno;
     const uint64_t cookie = copies_cookie(order.socket);
+    order.type = read_option(order.socket, SO_TYPE);
     /* A datagram socket may connect again, so its copy stays. */
-    order.keep_copy = read_option(order.socket, SO_TYPE) == SOCK_DGRAM;
+    order.keep_copy = order.type == SOCK_DGRAM;
     int result = route(broker, call, &order);
     if (result == 0)
         result = connector_start(broker->connector, &order) ? CALL_ANSWERED : errno;
