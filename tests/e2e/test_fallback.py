@@ -409,6 +409,18 @@ def test_the_number_of_sockets_that_wait_to_be_used(postern, fallback):
         "under": "ok", "closed ones do not count": "ok", "over": "ENFILE"}
 
 
+@pytest.mark.parametrize("crowd, speedup, result", [(0, 1, "ok"), (4000, 2000, "EISCONN")])
+def test_the_search_for_a_moved_socket_has_two_seconds(postern, fallback, many_files, crowd,
+                                                       speedup, result):
+    """A bind sets the search off. With descriptors enough it would outlast any time limit."""
+    assert inside(postern, {"moved": f"""
+server, crowd = serve(AF_INET, ('127.0.0.1', 0)), [os.dup(0) for _ in range({crowd})]
+first = socket(); first.bind(('127.0.0.1', 0)); moved = first.dup(); first.close()
+socket(AF_UNIX).bind('')
+moved.connect(server.getsockname())"""}, env={"POSTERN_TEST_SEARCH_SPEEDUP": speedup}) == {
+        "moved": result}
+
+
 @pytest.fixture
 def many_files(postern):
     postern.run_options += ["--set", "limits.open_files=5000"]

@@ -9,6 +9,11 @@
 
 #include "launcher/isolation/process/procfs.h"
 #include "policy/config/storage.h"
+#include "policy/time/clock.h"
+
+enum {
+    SEARCH_MS = 2000
+};
 
 struct copy {
     int fd;
@@ -90,6 +95,7 @@ static struct copy *sight(struct copies *copies, pid_t holder, int fd)
 
 struct search {
     struct copies *copies;
+    int64_t deadline;
     pid_t holder;
 };
 
@@ -97,18 +103,23 @@ static void search_descriptor(void *context, int fd)
 {
     const struct search *search = context;
 
-    (void)sight(search->copies, search->holder, fd);
+    if (clock_now_ms() < search->deadline)
+        (void)sight(search->copies, search->holder, fd);
 }
 
 static void search_process(void *context, pid_t pid)
 {
-    struct search search = {context, pid};
+    struct search *search = context;
 
-    if (procfs_descends(pid, search.copies->ancestor))
-        (void)procfs_each_descriptor(pid, search_descriptor, &search);
+    search->holder = pid;
+    if (clock_now_ms() < search->deadline && procfs_descends(pid, search->copies->ancestor))
+        (void)procfs_each_descriptor(pid, search_descriptor, search);
 }
 
-/* No call tells the broker of a close, so it looks: where each was last, and then everywhere. */
+/*
+ * No call tells the broker of a close, so it looks: where each was last, and then everywhere. The
+ * command decides how much there is to look through, so what is not found in time counts as closed.
+ */
 static void collect(struct copies *copies, bool bound_only)
 {
     bool any_missing = false;
@@ -119,7 +130,10 @@ static void collect(struct copies *copies, bool bound_only)
             (void)sight(copies, copy->holder, copy->holder_fd);
         any_missing |= copy->missing;
     }
-    if (!any_missing || !procfs_each_process(search_process, copies))
+
+    struct search search = {.copies = copies,
+                            .deadline = clock_now_ms() + clock_limit("SEARCH", SEARCH_MS)};
+    if (!any_missing || !procfs_each_process(search_process, &search))
         return;
     for (size_t i = copies->count; i-- > 0;)
         if (copies->at[i].missing)
