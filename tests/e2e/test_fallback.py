@@ -159,6 +159,11 @@ def test_the_filter_refuses_what_namespaces_would_put_out_of_reach(postern, fall
     assert answers_of_the_filter(postern, expected) == expected
 
 
+def test_no_delegation_holds_up_the_broker(postern, fallback):
+    """1040 is F_SETDELEG. The broker's chmod would wait 45 s for the holder to give way."""
+    assert answers_of_the_filter(postern, ["fcntl -1 1040"]) == {"fcntl -1 1040": "EINVAL"}
+
+
 def test_a_process_stays_readable_to_the_broker(postern, fallback):
     assert_all_work(inside(postern, {
         "undumpable": "call('prctl', 4, 0); open('a', 'w'); os.chmod('a', 0o600)"}))

@@ -23,6 +23,7 @@
 
 enum {
     FLAG_WAIT_KILLABLE = 1 << 5, /* Linux 5.19 */
+    SET_DELEGATION = 1040,       /* F_SETDELEG */
     TYPE_MASK = 0xe,             /* a Unix socket takes SOCK_RAW for SOCK_DGRAM */
 #ifdef __s390__
     CLONE_FLAGS_ARGUMENT = 1,
@@ -189,6 +190,8 @@ static const struct rule host_in_view[] = {
     CALL(fchown, BROKER),
     CALL(fchownat, BROKER),
     CALL(utimensat, BROKER),
+    /* Whoever changes a delegated file waits for its holder, and that would be the broker. */
+    CALL_IF(fcntl, SCMP_ACT_ERRNO(EINVAL), IS(1, SET_DELEGATION)),
     CALL(utime, ABSENT),
     CALL(utimes, ABSENT),
     CALL(futimesat, ABSENT),
@@ -207,6 +210,7 @@ static const struct rule host_in_view[] = {
     CALL_IF(ioctl, UNSUPPORTED, IS(1, FS_IOC_SET_ENCRYPTION_POLICY)),
     CALL_IF(ioctl, UNSUPPORTED, IS(1, BTRFS_IOC_SUBVOL_SETFLAGS)),
 #if __SIZEOF_LONG__ == 4
+    CALL_IF(fcntl64, SCMP_ACT_ERRNO(EINVAL), IS(1, SET_DELEGATION)),
     CALL(chown32, ABSENT),
     CALL(lchown32, ABSENT),
     CALL(fchown32, ABSENT),
