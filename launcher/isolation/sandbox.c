@@ -221,6 +221,15 @@ static bool start_command(struct sandbox *sandbox, int filter, struct fault *fau
     return true;
 }
 
+/* A file system that does not answer can keep init from dying. Nothing has run, so it is left. */
+static void abandon_set_up(struct sandbox *sandbox)
+{
+    sandbox_kill(sandbox);
+    if (sandbox->child > 0)
+        (void)family_await(sandbox->child, NULL);
+    sandbox->child = 0;
+}
+
 /* Sets `*was_ready` once it is too late to try another back end. */
 static struct sandbox *start_in(const struct backend *backend, struct event_base *base,
                                 const struct sandbox_request *request, bool *was_ready,
@@ -240,6 +249,7 @@ static struct sandbox *start_in(const struct backend *backend, struct event_base
     *was_ready = filter >= 0;
     if (filter >= 0 && start_command(sandbox, filter, fault))
         return sandbox;
+    abandon_set_up(sandbox);
     sandbox_free(sandbox);
     return NULL;
 }
@@ -262,7 +272,7 @@ static bool check_streams(struct fault *fault)
 static bool host_lacks_namespaces(struct fault *lack)
 {
     return !backend_namespaces.probe(lack) && errno != EAGAIN && errno != ENOMEM &&
-           errno != ENOBUFS && errno != ENFILE && errno != EMFILE;
+           errno != ENOBUFS && errno != ENFILE && errno != EMFILE && errno != ETIMEDOUT;
 }
 
 struct sandbox *sandbox_start(struct event_base *base, const struct sandbox_request *request,

@@ -1,5 +1,6 @@
 #include "policy/config/storage.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -25,11 +26,28 @@ void storage_close(int *fd)
     errno = saved;
 }
 
+static bool close_listed(int first, int last)
+{
+    DIR *folder = opendir("/proc/self/fd");
+    uint64_t fd;
+
+    if (folder == NULL)
+        return false;
+    for (const struct dirent *entry; (entry = readdir(folder)) != NULL;)
+        if (slice_number(slice_of(entry->d_name), (uint64_t)last, &fd) && (int)fd >= first &&
+            (int)fd != dirfd(folder))
+            (void)close((int)fd);
+    (void)closedir(folder);
+    return true;
+}
+
 static void close_span(int first, int last)
 {
     if (first > last || syscall(SYS_close_range, first, last, 0) == 0)
         return;
-    /* Some container profiles refuse the call. */
+    /* Some container profiles refuse the call. A descriptor can lie above the limit on them. */
+    if (close_listed(first, last))
+        return;
     const long limit = sysconf(_SC_OPEN_MAX);
     for (long fd = first; fd <= last && fd < limit; fd++)
         (void)close((int)fd);

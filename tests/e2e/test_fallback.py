@@ -5,6 +5,7 @@ import select
 import signal
 import socket
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -75,6 +76,17 @@ def test_a_failed_set_up_is_no_reason_to_fall_back(postern, workspace):
 def test_a_shortage_is_no_reason_to_fall_back(postern, workspace, rule):
     """A command in another sandbox can use up the user's processes, or memory."""
     result = postern.run("touch", "ran", wrapper=degraded.denying(rule))
+    assert result.returncode == 125 and "fallback" not in result.stderr
+    assert not (workspace / "ran").exists()
+
+
+def test_a_probe_that_hangs_is_given_up_and_is_no_reason_to_fall_back(postern, workspace):
+    """The set-up fails at its first folder, and no one answers the probe's last call."""
+    began = time.monotonic()
+    result = postern.run("touch", "ran", env={"POSTERN_TEST_SETUP_SPEEDUP": 100},
+                         wrapper=degraded.denying("mkdirat:EIO", "pivot_root:notify"))
+    assert 30 / 100 <= time.monotonic() - began < 20
+    assert "Namespaces are not available" not in result.stderr
     assert result.returncode == 125 and "fallback" not in result.stderr
     assert not (workspace / "ran").exists()
 

@@ -1,4 +1,5 @@
 """The confined process: its status, privileges, system calls, tools and end."""
+import ctypes
 import os
 import platform
 import signal
@@ -301,6 +302,31 @@ def test_a_set_up_that_hangs_is_given_up(postern, workspace):
     assert 30 / 60 <= time.monotonic() - began < 20
     assert result.returncode == 125 and "not set up within 30 s" in result.stderr
     assert not (workspace / "ran").exists()
+
+
+def test_an_init_that_hangs_and_cannot_be_reaped_is_left_behind(postern):
+    """A tracer holds back the news of its death, as a file system that does not answer would."""
+    process = postern.start("run", "true", wrapper=denying("pivot_root:notify"),
+                            env={"POSTERN_TEST_SETUP_SPEEDUP": 60})
+
+    def waiting_init():
+        for supervisor in process.children():
+            for pid in Path(f"/proc/{supervisor}/task/{supervisor}/children").read_text().split():
+                if Path(f"/proc/{pid}/uid_map").read_text():
+                    return int(pid)
+
+    init, seize = wait_for(waiting_init), 0x4206
+    assert ctypes.CDLL(None).ptrace(seize, init, None, None) == 0
+    try:
+        assert process.wait(20) == 125 and "not set up within 30 s" in process.err
+    finally:
+        os.waitpid(init, 0)
+
+
+def test_a_descriptor_above_the_limit_is_not_inherited_without_close_range(postern, isolation):
+    hold = ["bash", "-c", 'exec 200< /etc/passwd; ulimit -n 100; exec "$@"', "-"]
+    assert inside(postern, {"read": "os.read(200, 1)"},
+                  wrapper=denying("close_range:EPERM") + hold) == {"read": "EBADF"}
 
 
 def parent_of(pid):

@@ -8,13 +8,15 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "launcher/isolation/process/channel.h"
 #include "launcher/isolation/process/procfs.h"
+#include "policy/time/clock.h"
 
 enum {
     REAP_PAUSE_US = 200
 };
 
-struct outcome {
+struct attempted {
     struct fault fault;
     int error;
 };
@@ -63,6 +65,18 @@ size_t family_end_all(bool subreaper)
     }
 }
 
+bool family_await(pid_t child, int *status)
+{
+    const int64_t deadline = clock_now_ms() + clock_limit("SETUP", CHANNEL_PATIENCE_S * 1000L);
+
+    while (waitpid(child, status, WNOHANG) == 0) {
+        if (clock_now_ms() >= deadline)
+            return false;
+        usleep(REAP_PAUSE_US);
+    }
+    return true;
+}
+
 pid_t family_clone(unsigned long flags)
 {
     if (flags == 0)
@@ -77,7 +91,7 @@ pid_t family_clone(unsigned long flags)
 bool family_try(unsigned long flags, bool (*attempt)(const void *context, struct fault *fault),
                 const void *context, struct fault *fault)
 {
-    struct outcome *shared =
+    struct attempted *shared =
         mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     int status = -1;
 
@@ -96,13 +110,19 @@ bool family_try(unsigned long flags, bool (*attempt)(const void *context, struct
         fault_format(&shared->fault, errno,
                      flags != 0 ? "cannot create namespaces" : "cannot fork");
     }
-    while (child > 0 && waitpid(child, &status, 0) < 0 && errno == EINTR)
-        continue;
-    /* A seccomp filter kills with SIGSYS, and a lack of memory with SIGKILL. */
-    if (child > 0 && WIFSIGNALED(status))
-        shared->error = WTERMSIG(status) == SIGKILL ? ENOMEM : EPERM;
-    const struct outcome outcome = *shared;
+    const bool hangs = child > 0 && !family_await(child, &status);
+    struct attempted outcome = *shared;
     munmap(shared, sizeof(*shared));
+    if (hangs) {
+        kill(child, SIGKILL);
+        (void)family_await(child, NULL);
+        outcome.error = ETIMEDOUT;
+        fault_format(&outcome.fault, 0, "the process that tried it did not end within %d s",
+                     CHANNEL_PATIENCE_S);
+    } else if (child > 0 && WIFSIGNALED(status)) {
+        /* A seccomp filter kills with SIGSYS, and a lack of memory with SIGKILL. */
+        outcome.error = WTERMSIG(status) == SIGKILL ? ENOMEM : EPERM;
+    }
     *fault = outcome.fault;
     errno = outcome.error;
     return status == 0;

@@ -19,7 +19,12 @@ bool family_orphans_are_reaped(void);
  */
 size_t family_end_all(bool subreaper);
 
-/* Runs `attempt` in a child made with these clone flags, and returns its result, fault and errno.
+/* Reaps a child of the set-up. False if it has not ended in the time that a set-up has. */
+bool family_await(pid_t child, int *status);
+
+/*
+ * Runs `attempt` in a child made with these clone flags, and returns its result, fault and errno:
+ * ETIMEDOUT if it hangs.
  */
 bool family_try(unsigned long flags, bool (*attempt)(const void *context, struct fault *fault),
                 const void *context, struct fault *fault);
