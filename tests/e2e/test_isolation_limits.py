@@ -1,5 +1,6 @@
 """[limits]: each holds just past its value and not before, is inherited, and cannot be raised."""
 import os
+import resource
 import signal
 import subprocess
 
@@ -84,6 +85,14 @@ def test_the_users_processes_in_another_container_do_not_use_up_the_limit(poster
     """, "-"]
     assert postern.run("--set", "sandbox.isolation=fallback", *limit(processes=20),
                        PYTHON, "-ISc", FORKS).ok() == "20\n"
+
+
+def test_the_default_cap_is_on_top_of_more_than_65535_threads(postern, scratch):
+    load = write(scratch / "loadavg", "0.10 0.20 0.30 2/65536 99\n")
+    postern.wrapper = nested(f"mount --bind {load} /proc/loadavg", "--mount")
+    hard = resource.getrlimit(resource.RLIMIT_NPROC)[1] % 2**64
+    assert int(postern.sh("bash -c 'ulimit -u'", "--set", "sandbox.isolation=fallback").ok()) == (
+        min(hard, 65536 + 2 + 8192))
 
 
 def test_a_command_that_fails_near_the_limit_on_processes_is_told_the_key(postern, isolation):

@@ -4,11 +4,11 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/resource.h>
-#include <sys/sysinfo.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "launcher/isolation/guards/cgroup.h"
+#include "launcher/isolation/process/procfs.h"
 
 /* RLIMIT_AS would stop Node and Java, which reserve far more than they use. */
 static const struct {
@@ -44,14 +44,13 @@ static bool can_fork_under(rlim_t most, const struct rlimit *own)
 /*
  * Without a user namespace the kernel counts all of the user's threads against the limit, even
  * those in other containers, which /proc does not show. Only trying to fork tells how many. The
- * default cap makes do with the whole system's count, which costs nothing to learn.
+ * default cap makes do with the whole system's count, which costs little to learn.
  */
 static uint64_t threads_outside(bool exactly)
 {
     const uint64_t keeper_and_init = 2;
-    struct sysinfo system;
     struct rlimit own;
-    rlim_t least = 0, most = sysinfo(&system) == 0 ? system.procs : 0;
+    rlim_t least = 0, most = (rlim_t)procfs_thread_count();
 
     while (exactly && least < most && getrlimit(RLIMIT_NPROC, &own) == 0) {
         const rlim_t middle = least + (most - least) / 2;

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include "policy/config/storage.h"
@@ -106,6 +107,18 @@ bool procfs_descends(pid_t process, pid_t ancestor)
             return true;
     }
     return false;
+}
+
+/* sysinfo's count wraps at 16 bits, and a container's loadavg may count the container alone. */
+uint64_t procfs_thread_count(void)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    struct sysinfo system;
+    const uint64_t wrapped = sysinfo(&system) == 0 ? system.procs : 0;
+    const char *slash = read_text("/proc/loadavg", &text) ? strchr(buffer_text(&text), '/') : NULL;
+    const uint64_t listed = slash != NULL ? strtoull(slash + 1, NULL, 10) : 0;
+
+    return listed > wrapped ? listed : wrapped;
 }
 
 static bool each_number(const char *path, procfs_visitor *visit, void *context)

@@ -32,6 +32,9 @@ pid_t procfs_process_of(pid_t thread);
 
 bool procfs_descends(pid_t process, pid_t ancestor);
 
+/* Of the whole system, or 0. */
+uint64_t procfs_thread_count(void);
+
 typedef void procfs_visitor(void *context, int number);
 
 /* Both are false if there is nothing that can be listed. */
