@@ -42,7 +42,7 @@ struct proxy_events {
 
 struct proxy_setup {
     const struct policy *policy;        /* outlives the proxy */
-    const struct buffer *secret_values; /* one for each of the policy's secrets */
+    const struct buffer *secret_values; /* one for each of the policy's secrets, or NULL */
     bool standalone;                    /* `postern proxy`: [proxy] and [client] apply */
     const char *run, *command;          /* for telemetry */
     struct proxy_events events;

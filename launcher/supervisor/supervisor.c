@@ -116,7 +116,10 @@ bool supervisor_start_proxy(struct supervisor *supervisor, struct fault *fault)
 {
     __attribute__((cleanup(secrets_wipe))) struct secrets secrets = {0};
 
-    if (!secrets_fetch(supervisor->base, supervisor->launched, &secrets, fault))
+    /* In the other tiers a run's proxy only serves published ports and telemetry. */
+    if (supervisor->command != NULL && supervisor->launched->network.tier != TIER_PROXY_ONLY)
+        secrets_erase_variables(supervisor->launched);
+    else if (!secrets_fetch(supervisor->base, supervisor->launched, &secrets, fault))
         return false;
 
     const struct proxy_setup setup = {

@@ -144,7 +144,7 @@ struct secrets *secrets_new(const struct policy *policy, const struct buffer *va
         fault_format(fault, 0, "out of memory");
         return NULL;
     }
-    secrets->count = policy->secret_count;
+    secrets->count = values != NULL ? policy->secret_count : 0;
     for (size_t i = 0; i < secrets->count; i++) {
         struct held_secret *held = &secrets->at[i];
 

@@ -15,7 +15,8 @@ struct secrets {
 
 /*
  * Copies the values, one for each of the policy's secrets, and gives each a stand-in. Call it
- * before the proxy is forked: `standalone` keeps the stand-ins in the state folder.
+ * before the proxy is forked: `standalone` keeps the stand-ins in the state folder. With NULL
+ * for `values` it holds none.
  */
 struct secrets *secrets_new(const struct policy *policy, const struct buffer *values,
                             bool standalone, struct fault *fault);

@@ -1,10 +1,11 @@
 """How long, and how much, the supervisor reads when it fetches a secret."""
+import subprocess
 import time
 import uuid
 
 import pytest
 
-from rig import running, write
+from rig import machine, proxy_of, running, wait_for, write
 
 
 def configure(postern, source):
@@ -28,3 +29,18 @@ def test_a_secrets_source_has_at_most_16_kib(postern, home, source, size, status
     vault = write(home / "vault", "the-value".ljust(size, "\n"))
     configure(postern, f"{source} {vault}")
     assert postern.run("true").returncode == status
+
+
+@pytest.mark.parametrize("tier", ["none", "open"])
+def test_no_secret_is_fetched_in_a_tier_that_cannot_use_it(postern, scratch, tier):
+    """A published port starts a proxy there, which must not hold the caller's variable either."""
+    postern.config(f"[secret TOKEN]\nhosts = a.test\nfrom = command touch {scratch}/fetched\n"
+                   "[secret OTHER]\nhosts = a.test\n")
+    process = postern.start("run", "--tier", tier, "--publish", "18473", "sh", "-c",
+                            "echo up$OTHER.; read go", stdin=subprocess.PIPE,
+                            env={"OTHER": "the-real-value"}).wait_output("up.")
+    assert "the command gets none of them" in process.err and not (scratch / "fetched").exists()
+    proxy = wait_for(lambda: proxy_of(process))
+    with machine.privileges():
+        variables = postern.outside("cat", f"/proc/{proxy}/environ").ok()
+    assert "the-real-value" not in variables
