@@ -5,15 +5,11 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "policy/time/loop.h"
-
-enum {
-    PAUSE_MS = 100
-};
+#include "policy/time/arrivals.h"
 
 struct acceptor {
     int listener;
-    struct event *ready, *pause;
+    struct arrivals arrivals;
     acceptor_callback *callback;
     void *context;
 };
@@ -26,19 +22,8 @@ static void on_ready(evutil_socket_t fd, short what, void *context)
     (void)what;
     if (connection >= 0)
         acceptor->callback(acceptor->context, connection);
-    /* Out of descriptors, the listener stays ready and the loop would spin. */
-    else if (errno != EAGAIN && errno != ECONNABORTED && loop_timer(acceptor->pause, PAUSE_MS))
-        event_del(acceptor->ready);
-}
-
-static void on_pause_over(evutil_socket_t fd, short what, void *context)
-{
-    const struct acceptor *acceptor = context;
-
-    (void)fd;
-    (void)what;
-    if (event_add(acceptor->ready, NULL) < 0)
-        (void)loop_timer(acceptor->pause, PAUSE_MS);
+    else
+        arrivals_note_failure(&acceptor->arrivals, errno);
 }
 
 struct acceptor *acceptor_new(struct event_base *base, int listener, acceptor_callback *callback,
@@ -50,14 +35,8 @@ struct acceptor *acceptor_new(struct event_base *base, int listener, acceptor_ca
         close(listener);
         return NULL;
     }
-    *acceptor = (struct acceptor){
-        .listener = listener,
-        .ready = loop_watch(base, listener, EV_READ, on_ready, acceptor),
-        .pause = evtimer_new(base, on_pause_over, acceptor),
-        .callback = callback,
-        .context = context,
-    };
-    if (acceptor->ready != NULL && acceptor->pause != NULL)
+    *acceptor = (struct acceptor){.listener = listener, .callback = callback, .context = context};
+    if (arrivals_watch(&acceptor->arrivals, base, listener, on_ready, acceptor))
         return acceptor;
     acceptor_free(acceptor);
     return NULL;
@@ -67,8 +46,7 @@ void acceptor_free(struct acceptor *acceptor)
 {
     if (acceptor == NULL)
         return;
-    loop_drop(&acceptor->ready);
-    loop_drop(&acceptor->pause);
+    arrivals_stop(&acceptor->arrivals);
     close(acceptor->listener);
     free(acceptor);
 }

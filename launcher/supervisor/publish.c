@@ -5,13 +5,13 @@
 
 #include "launcher/supervisor/listener.h"
 #include "policy/config/storage.h"
+#include "policy/time/arrivals.h"
 #include "policy/time/clock.h"
 #include "policy/time/loop.h"
 
 enum {
     DIALS_MAX = 64,
     DIAL_MS = 5000,
-    PAUSE_MS = 50
 };
 
 /* A server may have bound either, on each side: "localhost" is often ::1 alone. */
@@ -21,7 +21,7 @@ struct door {
     struct publish *publish;
     int listener;
     uint16_t port;
-    struct event *arrival;
+    struct arrivals arrivals;
     bool was_reported;
 };
 
@@ -35,7 +35,6 @@ struct dial {
 struct publish {
     const struct supervisor *supervisor;
     struct sandbox *sandbox;
-    struct event *pause;
     struct dial dials[DIALS_MAX];
     size_t door_count;
     struct door doors[];
@@ -119,16 +118,6 @@ static bool is_brought_in(const struct policy *policy, uint16_t port)
 
 static const char both_ways[] = "an allow rule for localhost covers it too; remove one of the two";
 
-static void on_pause_over(evutil_socket_t fd, short what, void *context)
-{
-    const struct publish *publish = context;
-
-    (void)fd;
-    (void)what;
-    for (size_t i = 0; i < publish->door_count; i++)
-        (void)event_add(publish->doors[i].arrival, NULL);
-}
-
 static void on_arrival(evutil_socket_t listener, short what, void *context)
 {
     struct door *door = context;
@@ -142,8 +131,7 @@ static void on_arrival(evutil_socket_t listener, short what, void *context)
     if (dial < publish->dials + DIALS_MAX)
         fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (fd < 0) {
-        if (loop_timer(publish->pause, PAUSE_MS))
-            (void)event_del(door->arrival);
+        arrivals_rest(&door->arrivals);
         return;
     }
     *dial = (struct dial){.door = door, .outside = fd, .inside = -1};
@@ -197,7 +185,7 @@ static void close_doors(struct publish *publish)
 {
     while (publish->door_count > 0) {
         struct door *door = &publish->doors[--publish->door_count];
-        loop_drop(&door->arrival);
+        arrivals_stop(&door->arrivals);
         storage_close(&door->listener);
     }
 }
@@ -209,14 +197,12 @@ bool publish_start(struct publish *publish, struct sandbox *sandbox, struct faul
     if (sandbox_shares_loopback(sandbox))
         close_doors(publish);
     publish->sandbox = sandbox;
-    publish->pause = evtimer_new(base, on_pause_over, publish);
     for (size_t i = 0; i < publish->door_count; i++) {
         struct door *door = &publish->doors[i];
-        door->arrival = loop_watch(base, door->listener, EV_READ, on_arrival, door);
-        if (door->arrival == NULL)
+        if (!arrivals_watch(&door->arrivals, base, door->listener, on_arrival, door))
             return fault_memory(fault);
     }
-    return publish->pause != NULL || fault_memory(fault);
+    return true;
 }
 
 void publish_free(struct publish *publish)
@@ -227,6 +213,5 @@ void publish_free(struct publish *publish)
         if (publish->dials[i].door != NULL)
             end_dial(&publish->dials[i]);
     close_doors(publish);
-    loop_drop(&publish->pause);
     free(publish);
 }
