@@ -81,6 +81,7 @@ bool layout_hide_if_locked(struct plan *plan, struct entry model, const char *re
     model.kind = ENTRY_HIDE;
     model.reason = model.reason == REASON_LINE ? REASON_LINE : REASON_LOCKED;
     model.type = S_IFDIR;
+    model.locked = true;
     layout_add(plan, model, folder, NULL);
     return true;
 }

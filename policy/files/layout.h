@@ -68,6 +68,7 @@ struct entry {
     mode_t type;         /* as in struct route */
     bool idle;           /* it explains a verdict, but the entries above it do its work */
     bool stands_in;      /* it is a default guard that does the work of a demanded one */
+    bool locked;         /* it hides a folder in which other guards could not be looked for */
     bool dropped;        /* only while the plan is drawn up */
     const struct entry *above; /* the nearest entry over it that is not idle */
 };

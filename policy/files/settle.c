@@ -18,7 +18,7 @@ static bool outranks(const struct entry *guard, const struct entry *grant, const
 
     if (grant->reason == REASON_MIRROR && guard->reason != REASON_LINE)
         return false;
-    if (guard->reason >= REASON_OWN_FOLDER)
+    if (guard->reason >= REASON_OWN_FOLDER || guard->locked)
         return grant->reason != REASON_STATE && grant->reason != REASON_PROGRAM;
     /* A folder that is shown part by part ranks as the whole would: a deeper guard wins. */
     if (strlen(guard->path) > named)
@@ -45,7 +45,11 @@ static void warn_of_overruled(struct plan *plan, const struct entry *guard,
     buffer_add_text(&text, ": ");
     path_show(&text, grant->path, plan->reach.home);
     buffer_printf(&text, " stays %s, ", guard->kind == ENTRY_HIDE ? "hidden" : "read-only");
-    if (guard->reason == REASON_LINE) {
+    if (guard->locked) {
+        buffer_add_text(&text, "since ");
+        path_show(&text, guard->path, plan->reach.home);
+        buffer_add_text(&text, " cannot be searched: open it with chmod u+rx");
+    } else if (guard->reason == REASON_LINE) {
         buffer_add_text(&text, "by ");
         layout_show_origin(plan, guard->origin, &text);
     } else {

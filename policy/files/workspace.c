@@ -140,9 +140,9 @@ static void guard_found(void *context, const char *relative, enum scan_type type
         return;
     }
     if (type == SCAN_LOCKED) {
+        const struct entry locked = {.kind = ENTRY_HIDE, .reason = REASON_LOCKED, .locked = true};
         list_add(&plan->triggers, slice_of(relative));
-        layout_guard(plan, (struct entry){.kind = ENTRY_HIDE, .reason = REASON_LOCKED}, workspace,
-                     relative);
+        layout_guard(plan, locked, workspace, relative);
         return;
     }
     guard_if_matched(plan, ENTRY_HIDE, &policy->filesystem.hide, relative, type);
