@@ -49,7 +49,7 @@ void layout_guard_route(struct plan *plan, struct entry model, const struct rout
     if (route->refused)
         (void)layout_hide_if_locked(plan, model, route->real);
     /* People link what they want thrown away to /dev/null, and a sandbox could link to worse. */
-    if (route->links.count == 0 ||
+    if (route->links.count == 0 || path_beneath(route->real, "/dev/shm") ||
         (!path_within(route->real, "/dev") && !path_within(route->real, "/proc") &&
          !path_within(plan->reach.home, route->real)))
         layout_add(plan, model, route->real, NULL);
