@@ -26,23 +26,28 @@ bool carve_excludes(const struct entry *entry)
         return !entry_shows_host(entry) && entry->kind != ENTRY_LINK && entry->kind != ENTRY_COPY;
     if (writable->above != NULL)
         return false;
-    /* In `network` mode. A name that is missing from the system folder stays missing. */
-    return entry->kind == ENTRY_PROCESSES || entry->reason == REASON_SYSTEM
-               ? entry->kind != ENTRY_WRITE && entry->kind != ENTRY_LINK
-               : entry_is_guard(entry) && entry_is_demanded(entry);
+    /* All of / is writable, as in `network` mode, where /run is only private to hold mounts. */
+    if (entry_is_private(entry))
+        return entry->kind != ENTRY_RUN || entry->stands_in;
+    /* A name that is missing from the system folder stays missing. */
+    return entry->reason == REASON_SYSTEM ? entry->kind != ENTRY_WRITE && entry->kind != ENTRY_LINK
+                                          : entry_is_guard(entry) && entry_is_demanded(entry);
 }
 
 bool carve_may_write(const struct plan *plan, const char *real)
 {
     const struct entry *entry = layout_find(plan, real, false);
 
+    /* Where a guard is not enforced, the rights are those of what lies above it. */
+    while (entry_is_guard(entry) && !carve_excludes(entry) && entry->above != NULL)
+        entry = entry->above;
     if (entry->kind != ENTRY_WRITE && (carve_excludes(entry) || writable_above(entry) == NULL))
         return false;
     for (size_t i = 0; i < plan->count; i++) {
         if (path_within(plan->entries[i].path, real) && carve_excludes(&plan->entries[i]))
             return false;
     }
-    return entry->kind == ENTRY_WRITE || entry->kind == ENTRY_RUN || entry->kind >= ENTRY_PROTECT;
+    return entry->kind == ENTRY_WRITE || entry->kind == ENTRY_RUN;
 }
 
 static void add_once(struct list *list, const char *text)
@@ -90,10 +95,11 @@ bool plan_fits_fallback(const struct plan *plan, struct list *weaker, struct fau
         return false;
     for (size_t i = 0; i < plan->count; i++) {
         const struct entry *entry = &plan->entries[i];
-        if (!entry_is_guard(entry) || entry->idle || entry->kind == ENTRY_BLOCK ||
-            carve_excludes(entry) || writable_above(entry) == NULL)
+        if (!(entry_is_guard(entry) || entry_is_private(entry)) || entry->idle ||
+            entry->kind == ENTRY_BLOCK || carve_excludes(entry) || writable_above(entry) == NULL)
             continue;
-        if (entry_is_demanded(entry) || (entry->reason == REASON_CREDENTIAL && entry->type != 0))
+        if (entry_is_demanded(entry) || entry->kind == ENTRY_HOME ||
+            (entry->reason == REASON_CREDENTIAL && entry->type != 0))
             return refuse(plan, entry, fault);
     }
     if (policy->sandbox.mode == MODE_NETWORK) {

@@ -67,7 +67,7 @@ struct entry {
     size_t named_length; /* for a part of a folder that a line names: the length of that path */
     mode_t type;         /* as in struct route */
     bool idle;           /* it explains a verdict, but the entries above it do its work */
-    bool stands_in;      /* it is a default guard that does the work of a demanded one */
+    bool stands_in;      /* it is a default that does the work of a demanded guard */
     bool locked;         /* it hides a folder in which other guards could not be looked for */
     bool dropped;        /* only while the plan is drawn up */
     const struct entry *above; /* the nearest entry over it that is not idle */
@@ -93,6 +93,11 @@ struct plan {
     bool overfull;     /* something would pass LAYOUT_ENTRIES_MAX */
     bool failed;       /* something is missing, for that reason or for lack of memory */
 };
+
+static inline bool entry_is_private(const struct entry *entry)
+{
+    return entry->kind <= ENTRY_PROCESSES;
+}
 
 static inline bool entry_is_guard(const struct entry *entry)
 {

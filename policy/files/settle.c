@@ -184,8 +184,9 @@ static const struct entry *place(struct entry *entries, size_t *count, struct en
     const bool same = strcmp(entry.path, last->path) == 0;
     const bool explains =
         entry.kind == ENTRY_HIDE || (entry.kind == ENTRY_WRITE && entry.reason == REASON_WORKSPACE);
-    /* The fallback goes without default guards, so it must know which have more to answer for. */
-    if (entry.idle && is_demanded_guard(&entry) && entry_is_guard(above))
+    /* The fallback goes without some defaults, so it must know which have more to answer for. */
+    if (entry.idle && is_demanded_guard(&entry) &&
+        (entry_is_guard(above) || entry_is_private(above)))
         entries[above - entries].stands_in = true;
     entry.stands_in = same && is_demanded_guard(last) && entry_is_guard(&entry);
     if (entry.idle && (!explains || same)) {
