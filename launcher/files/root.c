@@ -39,10 +39,21 @@ static int open_target(const struct build *build, const struct entry *entry, boo
     return above < 0 ? -1 : tree_make(above, path_after(entry->path, entry->above->path), folder);
 }
 
-/* What a tmpfs holds is memory, so the memory limit bounds it too. */
+/* What a tmpfs holds is memory, so the memory limit bounds it too. 0 for the default size. */
+static uint64_t room_for_files(const struct policy *policy)
+{
+    const struct limit_value *limit = &policy->limits[LIMIT_MEMORY];
+
+    /* Any amount is tighter than none, but the workspace's file must not gain room by it. */
+    if (limit->origin.layer == LAYER_WORKSPACE &&
+        limit->amount / (uint64_t)sysconf(_SC_PAGESIZE) > (uint64_t)sysconf(_SC_PHYS_PAGES) / 4)
+        return 0;
+    return limit->amount;
+}
+
 static int mount_memory(const struct build *build, int target, const char *mode, bool roomy)
 {
-    const uint64_t limit = build->plan->policy->limits[LIMIT_MEMORY].amount;
+    const uint64_t limit = room_for_files(build->plan->policy);
     char size[sizeof("18446744073709551615")] = "25%";
     const char *const options[] = {"mode", mode, "size", roomy ? size : "64m", NULL};
 

@@ -29,12 +29,17 @@ static bool choose(struct loader *loader, struct slice value, const char *const 
 bool apply_mode(struct loader *loader, struct slice value)
 {
     static const char *const modes[] = {"strict", "workspace", "network", NULL};
+    struct policy *policy = loader->policy;
     size_t mode = 0;
 
     if (!choose(loader, value, modes, &mode))
         return false;
-    if (floors_admit_rank(loader, mode, POWER_NEVER))
-        loader->policy->sandbox.mode = (enum mode)mode;
+    if (!floors_admit_rank(loader, mode, POWER_NEVER))
+        return true;
+    policy->sandbox.left_network_mode =
+        loader->at.origin.layer == LAYER_WORKSPACE &&
+        (policy->sandbox.mode == MODE_NETWORK || policy->sandbox.left_network_mode);
+    policy->sandbox.mode = (enum mode)mode;
     return true;
 }
 

@@ -149,6 +149,7 @@ struct policy {
     } network;
     struct {
         enum mode mode;
+        bool left_network_mode; /* at the word of the workspace's file, which a run can write */
         enum isolation isolation;
         struct items allow_commands, deny_commands;
     } sandbox;

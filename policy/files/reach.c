@@ -166,9 +166,15 @@ static bool has_process_link(const struct route *route)
     return false;
 }
 
+/* Whether sandboxes here can write all that the user can, or could until one tightened the mode. */
+static bool is_open(const struct reach *reach)
+{
+    return reach->policy->sandbox.mode == MODE_NETWORK || reach->policy->sandbox.left_network_mode;
+}
+
 const char *reach_doubtful_link(const struct reach *reach, const struct route *route)
 {
-    const bool open = reach->policy->sandbox.mode == MODE_NETWORK;
+    const bool open = is_open(reach);
     char folder[PATH_MAX];
 
     for (size_t i = 0; i < route->links.count; i++) {
@@ -189,6 +195,5 @@ bool reach_could_write(const struct reach *reach, const char *path)
         return true;
     if (reach_holds(reach, route.real) || reach_doubtful_link(reach, &route) != NULL)
         return true;
-    return reach->policy->sandbox.mode == MODE_NETWORK && !is_own(reach, route.real) &&
-           user_can_replace(route.real);
+    return is_open(reach) && !is_own(reach, route.real) && user_can_replace(route.real);
 }
