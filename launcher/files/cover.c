@@ -30,9 +30,27 @@ static const char *mask_for(const struct plan *plan, const struct entry *guard, 
     return MOUNT_HIDDEN;
 }
 
+/* By its whole path, a file that was carried off in the private home would pass for missing. */
+int cover_open(int root, const struct entry *entry)
+{
+    const struct entry *anchor = layout_anchor(entry);
+    struct stat status;
+
+    if (anchor == NULL || anchor->inode == 0)
+        return tree_open(root, entry->path);
+
+    AUTO_CLOSE int top = tree_open(root, anchor->path);
+    if (top < 0 || fstat(top, &status) != 0 || status.st_dev != anchor->device ||
+        status.st_ino != anchor->inode) {
+        errno = ESTALE;
+        return -1;
+    }
+    return tree_open(top, path_after(entry->path, anchor->path));
+}
+
 bool cover_apply(const struct plan *plan, int root, const struct entry *guard)
 {
-    AUTO_CLOSE int target = tree_open(root, guard->path);
+    AUTO_CLOSE int target = cover_open(root, guard);
     struct stat status;
 
     if (target < 0)
@@ -59,7 +77,7 @@ bool cover_has_slipped(int root, const struct entry *guard)
     if (!cover_can_slip(guard))
         return false;
 
-    AUTO_CLOSE int fd = tree_open(root, guard->path);
+    AUTO_CLOSE int fd = cover_open(root, guard);
     struct statx status;
     if (fd < 0)
         return errno != ENOENT && errno != ENOTDIR && errno != ELOOP &&

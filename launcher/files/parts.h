@@ -52,6 +52,8 @@ bool furnish_terminals(int devices);
 bool furnish_system(const struct site *site, int root, int own, struct fault *fault);
 
 /* cover.c: guards, in the sandbox whose root is `root`. False with errno set. */
+/* Opens an entry's place among the host's files. ESTALE if its anchor has been moved away. */
+int cover_open(int root, const struct entry *entry);
 bool cover_apply(const struct plan *plan, int root, const struct entry *guard);
 bool cover_can_slip(const struct entry *entry);
 bool cover_has_slipped(int root, const struct entry *guard);

@@ -91,10 +91,13 @@ static bool restore(const struct patrol *patrol, struct fault *fault)
     for (size_t i = 0; patrol->root >= 0 && i < plan->count; i++) {
         if (!cover_has_slipped(patrol->root, &plan->entries[i]))
             continue;
-        if (!cover_again(plan, patrol->root, patrol->mounts))
-            return fault_errno(fault, "%s was replaced, and cannot be covered again",
-                               plan->entries[i].path);
-        break;
+        if (cover_again(plan, patrol->root, patrol->mounts))
+            break;
+        if (errno == ESTALE)
+            return fault_set(fault, "a folder above %s was moved, so it cannot be covered again",
+                             plan->entries[i].path);
+        return fault_errno(fault, "%s was replaced, and cannot be covered again",
+                           plan->entries[i].path);
     }
     return patrol_move_forbidden(patrol->site, fault);
 }

@@ -33,7 +33,7 @@ static bool holds_entries(const struct plan *plan, const struct entry *folder)
 static int open_target(const struct build *build, const struct entry *entry, bool folder)
 {
     if (entry_shows_host(entry->above))
-        return tree_open(build->root, entry->path);
+        return cover_open(build->root, entry);
 
     AUTO_CLOSE int above = tree_open(build->root, entry->above->path);
     return above < 0 ? -1 : tree_make(above, path_after(entry->path, entry->above->path), folder);

@@ -109,6 +109,18 @@ const struct entry *layout_find(const struct plan *plan, const char *real, bool 
     return found;
 }
 
+const struct entry *layout_anchor(const struct entry *entry)
+{
+    const struct entry *anchor = NULL;
+
+    for (const struct entry *above = entry->above; above != NULL; above = above->above) {
+        if (!entry_shows_host(above))
+            return anchor;
+        anchor = above;
+    }
+    return NULL;
+}
+
 void layout_show_origin(const struct plan *plan, struct origin origin, struct buffer *text)
 {
     path_show(text, origin.file != NULL ? origin.file : "default", plan->policy->places.home);

@@ -71,6 +71,8 @@ struct entry {
     bool locked;         /* it hides a folder in which other guards could not be looked for */
     bool dropped;        /* only while the plan is drawn up */
     const struct entry *above; /* the nearest entry over it that is not idle */
+    dev_t device;              /* with `inode`, which file the anchor of a guard is; or 0 */
+    ino_t inode;
 };
 
 struct plan {
@@ -142,6 +144,12 @@ bool layout_settle(struct plan *plan, struct fault *fault);
 
 /* In a settled plan, the deepest entry at or above a real path. Never NULL. */
 const struct entry *layout_find(const struct plan *plan, const char *real, bool idle_too);
+
+/*
+ * For an entry among the host's files: the grant that brought those into a folder of the sandbox's
+ * own, where a command can rename the folders that lead to it. NULL if there is none.
+ */
+const struct entry *layout_anchor(const struct entry *entry);
 
 /* Appends "FILE:LINE", or a flag's name, or "default". */
 void layout_show_origin(const struct plan *plan, struct origin origin, struct buffer *text);

@@ -220,6 +220,19 @@ static void remove_dropped(struct plan *plan)
     plan->count = kept;
 }
 
+static void identify_anchors(struct plan *plan)
+{
+    struct stat status;
+
+    for (const struct entry *entry = plan->entries; entry < plan->entries + plan->count; entry++) {
+        const struct entry *anchor = entry_is_guard(entry) ? layout_anchor(entry) : NULL;
+        if (anchor != NULL && anchor->inode == 0 && lstat(anchor->path, &status) == 0) {
+            plan->entries[anchor - plan->entries].device = status.st_dev;
+            plan->entries[anchor - plan->entries].inode = status.st_ino;
+        }
+    }
+}
+
 bool layout_settle(struct plan *plan, struct fault *fault)
 {
     weigh_grants(plan);
@@ -244,5 +257,6 @@ bool layout_settle(struct plan *plan, struct fault *fault)
         above = place(plan->entries, &count, plan->entries[i], above);
     }
     plan->count = count;
+    identify_anchors(plan);
     return true;
 }
