@@ -124,6 +124,10 @@ static bool is_work_tree(struct buffer *folder, uid_t owner)
     if (found && S_ISDIR(status.st_mode)) {
         buffer_add_text(folder, "/HEAD");
         found = lstat(folder->at, &status) == 0;
+        /* Where git is writable, a command could remove HEAD to get the work tree around this. */
+        buffer_truncate(folder, length);
+        buffer_add_text(folder, "/.git/config");
+        found = found || lstat(folder->at, &status) == 0;
     }
     buffer_truncate(folder, length);
     return found;

@@ -76,11 +76,14 @@ static bool names_writable_place(const struct reach *reach, const char *variable
 /* An escalated program starts in the workspace, so a relative item of a search path leads there. */
 static bool has_relative_folder(struct slice variable)
 {
+    static const char *const searched[] = {"PYTHONPATH",      "NODE_PATH", "CLASSPATH",
+                                           "LD_LIBRARY_PATH", "PERL5LIB",  "PERLLIB",
+                                           "RUBYLIB",         NULL};
     struct slice part;
+    char name[NAME_MAX];
 
     (void)slice_cut(&variable, '=', &part);
-    if (!slice_is(part, "PYTHONPATH") && !slice_is(part, "NODE_PATH") &&
-        !slice_is(part, "CLASSPATH") && !slice_is(part, "LD_LIBRARY_PATH"))
+    if (!slice_copy(part, name, sizeof(name)) || !known_has(searched, name))
         return false;
     for (bool more = variable.length > 0; more;) {
         more = slice_cut(&variable, ':', &part);

@@ -155,7 +155,8 @@ static bool is_needed(const struct entry *entry, const struct entry *above)
         return above->kind == ENTRY_WRITE;
     case ENTRY_BLOCK:
         /* A block is a courtesy, neither pinned nor covered again, so it replaces no guard. */
-        return entry_shows_host(above) && !(same && above->kind == ENTRY_PROTECT);
+        return entry_shows_host(above) &&
+               !(same && (above->kind == ENTRY_PROTECT || above->reason == REASON_SYSTEM));
     case ENTRY_HIDE:
         /* In a private home too, so that editing the policy from inside fails in plain sight. */
         return entry_shows_host(above) ||
