@@ -7,7 +7,7 @@ import os
 import pytest
 from rig import linux, wait_for, write
 from rig.services import make_repository
-from test_files import fs, readable
+from test_files import fs, hold, readable
 
 IN_OPEN = 0x20
 
@@ -328,3 +328,110 @@ def test_a_planted_git_config_cannot_have_a_special_file_opened(postern, scratch
     postern.run("true").ok()
     with pytest.raises(BlockingIOError):
         os.read(watch, 4096)
+
+
+@pytest.mark.parametrize("scanned", [True, False])
+def test_a_write_line_does_not_open_a_folder_that_was_locked(postern, scratch, scanned):
+    folder, pattern = ("data", "*.db") if scanned else (scratch, f"{scratch}/*.db")
+    secret, flags = write(f"{folder}/a.db", "sesame"), fs(f"write={folder}")
+    postern.config(f"[filesystem]\nhide = {pattern}\n")
+    postern.sh(f"chmod 0 {folder}", *flags).ok()
+    result = postern.sh(f"chmod 700 {folder}; cat {secret}", *flags)
+    os.chmod(folder, 0o755)
+    assert result.stdout == "" and "chmod u+rx" in result.stderr
+
+
+def test_a_path_folder_does_not_show_what_a_lock_kept_from_the_scan(postern, workspace):
+    secret = write("tools/bin/.env", "sesame")
+    env = {"PATH": f"{workspace}/tools/bin:/usr/bin:/bin"}
+    postern.sh("chmod 100 tools", env=env).ok()
+    shown = readable(postern, [secret], env=env)
+    os.chmod("tools", 0o755)
+    assert shown == []
+
+
+@pytest.mark.parametrize("decoy", ["true", "mkdir -p ~/src/app", "mv ~/other ~/src"])
+def test_moving_the_workspace_in_the_private_home_does_not_shake_off_the_patrol(
+        postern, home, decoy):
+    secret = write(home / "src/app/.env", "old")
+    write(home / "other/app/a")
+    run = postern.start("run", "--workspace", secret.parent, *fs("read=~/other/app"), "sh", "-c",
+                        f"mv ~/src ~/moved; {decoy}; echo moved; sleep 60", cwd=secret.parent)
+    wait_for(lambda: run.out or run.err)
+    write(home / "new", "sesame").rename(secret)
+    assert run.wait() == 125 and "cannot be covered again" in run.err
+
+
+def test_a_workspace_that_the_host_renames_stays_in_use(postern, home):
+    write(".env"), write("a", "kept")
+    ask = hold(postern)
+    os.rename(home / "project", home / "renamed"), write(home / "project/.env")
+    assert ask("sleep 0.1; cat a") == "kept"
+
+
+def test_a_tighter_mode_from_the_workspace_still_doubts_what_network_mode_left(postern, home):
+    write(home / ".ssh/id", "sesame"), write(home / "notes")
+    postern.config("[sandbox]\nmode = network\n[filesystem]\nhide = ~/.ssh\n")
+    postern.sh("ln -sf .ssh/id ~/notes; printf '[sandbox]\\nmode = workspace' >.postern.ini").ok()
+    result = postern.sh("cat ~/notes", *fs("read=~/notes"))
+    assert result.returncode == 125 and "could have made" in result.stderr
+
+
+def test_a_memory_limit_from_the_workspace_does_not_enlarge_tmp(postern):
+    usual = postern.run("stat", "-fc", "%b", "/tmp").ok()
+    write(".postern.ini", "[limits]\nmemory = 1000000G\n")
+    assert int(postern.run("stat", "-fc", "%b", "/tmp").ok()) <= int(usual)
+
+
+def test_a_hidden_link_hides_its_file_in_dev_shm(postern, isolation, home):
+    (home / "token").symlink_to(write("/dev/shm/token", "sesame"))
+    assert readable(postern, [home / "token"], "--mode", "network", *fs("hide=~/token")) == []
+
+
+def test_a_name_directly_in_run_is_hidden_in_network_mode(postern, isolation):
+    prepare = 'mount -t tmpfs none /run; echo sesame >/run/key; echo shown >/run/a; exec "$@"'
+    result = postern.sh("cat /run/key /run/a", "--mode", "network", *fs("hide=/run/key"),
+                        wrapper=["unshare", "-Urm", "sh", "-ec", prepare, "sh"])
+    assert result.stdout == "shown\n", result.stderr
+
+
+def test_writing_the_root_does_not_open_home(postern, isolation, home):
+    assert readable(postern, [write(home / ".ssh/id", "sesame")], *fs("write=/")) == []
+
+
+def test_the_fallback_refuses_a_private_folder_that_it_cannot_keep_apart(postern, scratch):
+    fallback = ["--set", "sandbox.isolation=fallback"]
+    write(scratch / "ada/.ssh/id")
+    env = {"HOME": str(scratch / "ada"), "XDG_CONFIG_HOME": "/tmp/c", "XDG_STATE_HOME": "/tmp/s"}
+    for result in (postern.run(*fallback, *fs(f"write={scratch}"), "true", env=env),
+                   postern.run(*fallback, *fs("write=/var", "hide=/var/tmp/key"), "true")):
+        assert result.returncode == 125 and "cannot guard" in result.stderr
+    postern.run(*fallback, *fs("write=/var"), "true").ok()
+
+
+def test_blocking_a_file_in_a_protected_folder_does_not_free_its_mode(postern, isolation, scratch):
+    tool = write(scratch / "bin/tool", "", 0o755)
+    write(".postern.ini", "[sandbox]\ndeny_commands = tool\n")
+    postern.sh(f"! chmod 777 {tool}", "--mode", "network", *fs(f"protect={tool.parent}"),
+               env={"PATH": f"{tool.parent}:/usr/bin:/bin"}).ok()
+
+
+def test_blocking_a_protected_file_in_run_does_not_unprotect_it(postern, isolation):
+    prepare = 'mount -t tmpfs none /run; touch /run/tool; exec "$@"'
+    write(".postern.ini", "[sandbox]\ndeny_commands = tool\n")
+    postern.sh("test -e /run/tool && ! echo >>/run/tool", "--mode", "network",
+               *fs("protect=/run/tool"), env={"PATH": "/run:/usr/bin:/bin"},
+               wrapper=["unshare", "-Urm", "sh", "-ec", prepare, "sh"]).ok()
+
+
+def test_removing_head_does_not_widen_the_next_workspace(postern, workspace):
+    postern.outside("sh", "-ec", "git init -q; git init -q inner").ok()
+    postern.sh("rm .git/HEAD", *fs("git=writable"), cwd=workspace / "inner").ok()
+    assert postern("check", "--write", workspace / "a", cwd=workspace / "inner").returncode == 1
+
+
+def test_no_relative_library_folder_reaches_a_program_outside(postern):
+    postern.config("[approval]\npregrant = /usr/bin/env\n")
+    env = {"PERL5LIB": "/usr/lib:lib", "PERLLIB": ".", "RUBYLIB": "lib", "OTHER": "lib"}
+    out = postern.run(postern.path, "escalate", "/usr/bin/env", env=env).ok()
+    assert [name for name in env if f"{name}=" in out] == ["OTHER"]
