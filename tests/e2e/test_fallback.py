@@ -143,9 +143,17 @@ def test_the_broker_lends_a_root_command_none_of_its_privileges(postern, fallbac
     assert results == dict.fromkeys(statements, "EPERM")
 
 
+def test_the_broker_binds_no_privileged_port_for_a_root_command(postern, fallback):
+    postern.outside("mkdir", "-p", "/tmp/root/project", root=True).ok()
+    statements = {port: f"socket().bind(('127.0.0.1', {port}))" for port in ("1023", "1024")}
+    assert inside(postern, statements, root=True, env={"HOME": "/tmp/root"},
+                  cwd="/tmp/root/project") == {"1023": "EACCES", "1024": "ok"}
+
+
 def test_no_ioctl_changes_a_file_that_is_open_for_reading(postern, fallback):
     requests = {"flags": 0x40086602, "attributes": 0x401c5820, "verity": 0x40806685,
-                "encryption": 0x800c6613, "subvolume flags": 0x4008941a}
+                "encryption": 0x800c6613, "subvolume flags": 0x4008941a,
+                "generation": 0x40087602, "ext4's generation": 0x40086604, "FAT's": 0x40047211}
     statements = {name: f"call('ioctl', -1, {number}, 0)" for name, number in requests.items()}
     assert set(inside(postern, statements).values()) == {"ENOTSUP"}
     assert set(outside(postern, statements).values()) == {"EBADF"}
@@ -302,6 +310,26 @@ def test_a_socket_stays_pinned_and_connects_only_when_asked(postern, fallback):
     }))
 
 
+# The kernel moves a socket to the device that a link-local address names, even if the bind fails.
+BIND_TO_A_LINK = """
+device = next(index for index, name in if_nameindex() if name != 'lo')
+try:
+    s.bind(('fe80::1', 0, 0, device))
+except OSError:
+    pass
+if s.getsockopt(SOL_SOCKET, SO_BINDTODEVICE, 16) == b'lo\\0':
+    raise OSError('pinned')"""
+
+
+@pytest.mark.parametrize("abi, result", [(99, "pinned"), (4, "pinned"), (3, "EAFNOSUPPORT")])
+def test_a_link_local_address_unpins_no_socket(postern, fallback, host, abi, result):
+    """The broker no longer knows a socket that has listened, as if it had been swapped in time."""
+    cap_landlock(postern, abi)
+    statements = {"new": "s = socket(AF_INET6)" + BIND_TO_A_LINK,
+                  "used": "s = serve(AF_INET6, ('::', 0)); s.shutdown(SHUT_RD)" + BIND_TO_A_LINK}
+    assert inside(postern, statements) == dict.fromkeys(statements, result)
+
+
 def test_only_plain_tcp_sockets_are_made(postern, fallback):
     assert inside(postern, {"mptcp": "socket(AF_INET, SOCK_STREAM, 262)",
                             "udp": "socket(AF_INET, SOCK_DGRAM)"}) == {
@@ -417,6 +445,29 @@ def test_no_signal_is_sent_outside_by_way_of_a_descriptor(postern, fallback):
         "F_SETOWN_EX": f"fcntl.fcntl(socketpair()[0], 15, bytes((ctypes.c_int * 2)(1, {pid})))",
         "FIOSETOWN": f"fcntl.ioctl(socketpair()[0], 0x8901, bytes(ctypes.c_int({pid})))",
     })
+
+
+@on_kernels(5)
+def test_no_signal_is_sent_outside_by_way_of_a_terminal(postern, fallback, abi, cleanup):
+    """With O_ASYNC, input signals a terminal's foreground group. 10 is F_SETSIG."""
+    cap_landlock(postern, abi)
+    for descriptor in (pair := os.openpty()):
+        cleanup.callback(os.close, descriptor)
+    victim = postern.spawn("setsid", "-c", "sleep", "60", stdin=pair[1], start_new_session=False)
+    wait_for(lambda: os.tcgetpgrp(pair[0]) == victim.pid)
+    process = postern.start("run", PYTHON, "-ISuc", f"""
+import fcntl, os
+try:
+    terminal = os.open({os.ttyname(pair[1])!r}, os.O_ACCMODE | os.O_NOCTTY)
+    fcntl.fcntl(terminal, 10, {signal.SIGKILL:d})
+    fcntl.fcntl(terminal, fcntl.F_SETFL, os.O_ASYNC)
+finally:
+    print("ready")
+    input()""", stdin=subprocess.PIPE)
+    process.wait_output("ready")
+    os.write(pair[0], b"\n")
+    assert select.select([pair[1]], [], [], 10)[0]
+    assert victim.stop() == -signal.SIGTERM
 
 
 def test_the_number_of_sockets_that_wait_to_be_used(postern, fallback):

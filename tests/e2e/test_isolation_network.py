@@ -119,7 +119,7 @@ def test_the_number_of_localhost_ports(postern, serve_locally, count):
 @on_kernels(3)
 def test_servers_inside_are_reached_inside(postern, isolation, abi):
     cap_landlock(postern, abi)
-    assert_all_work(inside(postern, {
+    results = inside(postern, {
         "loopback": "talk(serve(AF_INET, ('127.0.0.1', 0)))",
         "any address": "talk(serve(AF_INET, ('0.0.0.0', 0)))",
         "ipv6": "talk(serve(AF_INET6, ('::1', 0)))",
@@ -143,7 +143,10 @@ def test_servers_inside_are_reached_inside(postern, isolation, abi):
                    "p = s.accept()[0]; c.setsockopt(1, SO_LINGER, bytes((ctypes.c_int * 2)(1))); "
                    "c.close()\ntry: p.recv(1); os.close(-1)\nexcept ConnectionResetError: pass",
         "lookups": "getaddrinfo('localhost', 80, AF_INET, flags=AI_ADDRCONFIG)",
-    }))
+    })
+    if (isolation, abi) == ("fallback", 3):
+        assert results.pop("ipv6") == results.pop("dual stack") == "EAFNOSUPPORT"
+    assert_all_work(results)
 
 
 def test_a_server_inside_is_not_reached_from_another_host(postern, isolation, host):

@@ -10,6 +10,7 @@
 #include "launcher/isolation/broker/handlers.h"
 #include "launcher/isolation/broker/routes.h"
 #include "launcher/isolation/broker/servers.h"
+#include "launcher/isolation/guards/landlock.h"
 #include "launcher/isolation/process/procfs.h"
 #include "policy/config/storage.h"
 
@@ -28,6 +29,9 @@ static int judge_kind(const struct guards *guards, int family, int type, int pro
         return type == SOCK_STREAM || type == SOCK_SEQPACKET ? 0 : EPERM;
     if (guards->open_network)
         return type == SOCK_STREAM || type == SOCK_DGRAM ? 0 : EPERM;
+    /* Without Landlock nothing keeps a bind from passing the broker: see broker_bind. */
+    if (family == AF_INET6 && guards->landlock_abi < LANDLOCK_ABI_TCP)
+        return EAFNOSUPPORT;
     if (type != SOCK_STREAM)
         return EPERM;
     return protocol == 0 || protocol == IPPROTO_TCP ? 0 : EPROTONOSUPPORT;
@@ -53,10 +57,46 @@ int broker_socket(struct broker *broker, const struct call *call)
     return copies_give(broker->copies, call, storage_take(&fd), type & SOCK_CLOEXEC);
 }
 
+/* What bind and connect are given. Returns 0 or an errno. */
+static int read_address(const struct call *call, struct sockaddr_storage *address,
+                        socklen_t *length)
+{
+    const int given = call_int(call, 2);
+
+    if (given < 0 || (size_t)given > sizeof(*address))
+        return EINVAL;
+    *length = (socklen_t)given;
+    return call_read(call, call->arguments[1], address, *length) ? 0 : errno;
+}
+
+/*
+ * A bind moves an IPv6 socket to the device that a link-local address names, and takes no
+ * capability for it. So the broker binds, and Landlock refuses a TCP socket that gets past it.
+ */
 int broker_bind(struct broker *broker, const struct call *call)
 {
+    union {
+        struct sockaddr_storage any;
+        struct sockaddr_in6 six; /* IPv4 has its port in the same place */
+    } address = {0};
+    socklen_t length;
+
     copies_before_bind(broker->copies, call, call_int(call, 0));
-    return CALL_CONTINUE;
+    if (!guards_broker_network(&broker->launch->guards))
+        return CALL_CONTINUE;
+    AUTO_CLOSE int fd = copies_find(broker->copies, call, call_int(call, 0));
+    const int family = fd < 0 ? AF_UNSPEC : read_option(fd, SO_DOMAIN);
+    if (family != AF_INET && family != AF_INET6)
+        return CALL_CONTINUE;
+    const int error = read_address(call, &address.any, &length);
+    if (error != 0)
+        return error;
+    const uint16_t port = ntohs(address.six.sin6_port);
+    /* The supervisor may be root. */
+    if (port != 0 && port < procfs_first_unprivileged_port())
+        return EACCES;
+    address.six.sin6_scope_id = 0;
+    return bind(fd, (struct sockaddr *)&address, length) == 0 ? 0 : errno;
 }
 
 static int get_socket(struct broker *broker, const struct call *call)
@@ -109,16 +149,10 @@ int broker_set_linger(struct broker *broker, const struct call *call)
 
 static int route(struct broker *broker, const struct call *call, struct connect_order *order)
 {
-    const int family = read_option(order->socket, SO_DOMAIN), length = call_int(call, 2);
+    const int family = read_option(order->socket, SO_DOMAIN);
+    const int error = family < 0 ? errno : read_address(call, &order->address, &order->length);
 
-    if (family < 0)
-        return errno;
-    if (length < 0 || (size_t)length > sizeof(order->address))
-        return EINVAL;
-    order->length = (socklen_t)length;
-    if (!call_read(call, call->arguments[1], &order->address, order->length))
-        return errno;
-    return routes_choose(broker, call, family, order);
+    return error != 0 ? error : routes_choose(broker, call, family, order);
 }
 
 /* Some programs learn how a connect went by calling it again, and expect EISCONN. Keeps errno. */

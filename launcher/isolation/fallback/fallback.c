@@ -45,6 +45,8 @@ static bool list_weaker(const struct launch *launch, struct list *weaker, struct
         list_add(weaker, slice_of("clients must honour the proxy variables"));
     if (!guards->open_network)
         list_add(weaker, slice_of("servers inside listen on the host's loopback"));
+    if (!guards->open_network && guards->landlock_abi < LANDLOCK_ABI_TCP)
+        list_add(weaker, slice_of("there are no IPv6 sockets"));
     list_add(weaker, slice_of("your other processes can be seen"));
     if (guards->landlock_abi < LANDLOCK_ABI_REFER)
         list_add(weaker, slice_of("files cannot be renamed across folders"));

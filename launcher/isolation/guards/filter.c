@@ -6,6 +6,7 @@
 #include <linux/filter.h>
 #include <linux/fs.h>
 #include <linux/fsverity.h>
+#include <linux/msdos_fs.h>
 #include <linux/netlink.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -31,6 +32,8 @@ enum {
     CLONE_FLAGS_ARGUMENT = 0,
 #endif
 };
+
+#define EXT4_SET_VERSION _IOW('f', 4, long)
 
 /* An unused condition is all zero. */
 struct rule {
@@ -206,6 +209,9 @@ static const struct rule host_in_view[] = {
     NUMBER(NR_FILE_SETATTR, ABSENT),
     CALL_IF(ioctl, UNSUPPORTED, IS(1, FS_IOC_SETFLAGS)),
     CALL_IF(ioctl, UNSUPPORTED, IS(1, FS_IOC_FSSETXATTR)),
+    CALL_IF(ioctl, UNSUPPORTED, IS(1, FS_IOC_SETVERSION)),
+    CALL_IF(ioctl, UNSUPPORTED, IS(1, EXT4_SET_VERSION)),
+    CALL_IF(ioctl, UNSUPPORTED, IS(1, FAT_IOCTL_SET_ATTRIBUTES)),
     CALL_IF(ioctl, UNSUPPORTED, IS(1, FS_IOC_ENABLE_VERITY)),
     CALL_IF(ioctl, UNSUPPORTED, IS(1, FS_IOC_SET_ENCRYPTION_POLICY)),
     CALL_IF(ioctl, UNSUPPORTED, IS(1, BTRFS_IOC_SUBVOL_SETFLAGS)),
@@ -248,7 +254,10 @@ static const struct rule no_bare_truncation[] = {
     CALL_IF(openat, DENY, MASKED(2, O_ACCMODE | O_TRUNC, O_RDONLY | O_TRUNC)),
 };
 
-/* Landlock checks no open that is neither for reading nor for writing, and ioctl works on one. */
+/*
+ * Landlock checks no open that is neither for reading nor for writing. Yet ioctl works on one, and
+ * so does O_ASYNC, with which a terminal signals its foreground group.
+ */
 static const struct rule no_bare_opens[] = {
     CALL_IF(open, DENY, HAS(1, O_ACCMODE)),
     CALL_IF(openat, DENY, HAS(2, O_ACCMODE)),
@@ -299,7 +308,7 @@ static int add_all_rules(scmp_filter_ctx filter, const struct guards *guards)
         {RULES(no_side_connections), guards_broker_network(guards)},
         {RULES(host_in_view), shared},
         {RULES(brokered_signals), shared && guards->landlock_abi < LANDLOCK_ABI_SCOPES},
-        {RULES(no_bare_opens), shared && guards->landlock_abi < LANDLOCK_ABI_IOCTL},
+        {RULES(no_bare_opens), shared && guards->landlock_abi < LANDLOCK_ABI_SCOPES},
         {RULES(no_bare_truncation), shared && guards->landlock_abi < LANDLOCK_ABI_TRUNCATE},
     };
     int result = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);

@@ -16,6 +16,7 @@ enum {
     FS_TRUNCATE = 1 << 14,
     FS_IOCTL = 1 << 15,
     FS_RESOLVE_UNIX = 1 << 16,
+    NET_BIND_TCP = 1 << 0,
     NET_CONNECT_TCP = 1 << 1,
     SCOPE_ABSTRACT_UNIX = 1 << 0,
     SCOPE_SIGNAL = 1 << 1,
@@ -73,9 +74,9 @@ static struct ruleset_attributes choose_attributes(const struct guards *guards)
         attributes.files |= FS_IOCTL;
     if (guards->unix_guard == UNIX_BY_LANDLOCK)
         attributes.files |= FS_RESOLVE_UNIX;
-    /* No port is granted: the broker makes every connection. */
+    /* No port is granted: the broker binds and connects every socket. */
     if (abi >= LANDLOCK_ABI_TCP && guards_broker_network(guards))
-        attributes.network = NET_CONNECT_TCP;
+        attributes.network = NET_BIND_TCP | NET_CONNECT_TCP;
     if (abi >= LANDLOCK_ABI_SCOPES)
         attributes.scopes = SCOPE_ABSTRACT_UNIX | SCOPE_SIGNAL;
     return attributes;

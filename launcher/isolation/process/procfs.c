@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <netinet/in.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -119,6 +120,15 @@ uint64_t procfs_thread_count(void)
     const uint64_t listed = slash != NULL ? strtoull(slash + 1, NULL, 10) : 0;
 
     return listed > wrapped ? listed : wrapped;
+}
+
+uint64_t procfs_first_unprivileged_port(void)
+{
+    AUTO_BUFFER struct buffer text = {0};
+
+    if (!read_text("/proc/sys/net/ipv4/ip_unprivileged_port_start", &text) || text.length == 0)
+        return IPPORT_RESERVED;
+    return strtoull(buffer_text(&text), NULL, 10);
 }
 
 static bool each_number(const char *path, procfs_visitor *visit, void *context)

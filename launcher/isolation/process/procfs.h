@@ -35,6 +35,9 @@ bool procfs_descends(pid_t process, pid_t ancestor);
 /* Of the whole system, or 0. */
 uint64_t procfs_thread_count(void);
 
+/* The lowest that can be bound with no capability. */
+uint64_t procfs_first_unprivileged_port(void);
+
 typedef void procfs_visitor(void *context, int number);
 
 /* Both are false if there is nothing that can be listed. */
