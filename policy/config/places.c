@@ -1,6 +1,7 @@
 #include "policy/config/places.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <limits.h>
 #include <mbedtls/md.h>
 #include <pwd.h>
@@ -111,19 +112,26 @@ static bool holds_home(const char *folder, const char *home)
            (strncmp(home, folder, length) == 0 && (home[length] == '/' || home[length] == '\0'));
 }
 
-/* Another user's .git, as in /tmp, must not widen the workspace. */
+/*
+ * Another user's .git, as in /tmp, must not widen the workspace. Nor must a folder that a command
+ * has locked: the search ends there, and the launch is then refused.
+ */
 static bool is_work_tree(struct buffer *folder, uid_t owner)
 {
     const size_t length = folder->length;
     struct stat status;
 
     buffer_add_text(folder, "/.git");
+    if (folder->failed || lstat(folder->at, &status) != 0) {
+        const bool locked = !folder->failed && errno == EACCES;
+        buffer_truncate(folder, length);
+        return locked;
+    }
 
-    bool found = !folder->failed && lstat(folder->at, &status) == 0 &&
-                 (status.st_uid == owner || status.st_uid == geteuid());
+    bool found = status.st_uid == owner || status.st_uid == geteuid();
     if (found && S_ISDIR(status.st_mode)) {
         buffer_add_text(folder, "/HEAD");
-        found = lstat(folder->at, &status) == 0;
+        found = lstat(folder->at, &status) == 0 || errno == EACCES;
         /* Where git is writable, a command could remove HEAD to get the work tree around this. */
         buffer_truncate(folder, length);
         buffer_add_text(folder, "/.git/config");
