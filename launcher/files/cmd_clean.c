@@ -60,7 +60,7 @@ static void clean_workspace(struct cleaning *cleaning, const char *folder)
 
     if (lock < 0)
         return;
-    if (!path_join(path, folder, PARTS_PATH_FILE) ||
+    if (!path_join(path, folder, REACH_PATH_FILE) ||
         !storage_read(path, PATH_MAX, &owner, &ignored))
         buffer_add_text(&owner, "runs with no workspace");
     if (flock(lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {

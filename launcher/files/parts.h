@@ -11,7 +11,6 @@
 #define PARTS_BIN "bin"
 #define PARTS_TEMPORARY "tmp"
 /* In a workspace's folder: its real path. Each run holds a shared lock on the folder. */
-#define PARTS_PATH_FILE "path"
 /* There too, if that workspace has been run in although it cannot be searched to the end. */
 #define PARTS_PARTIAL_FILE "partial"
 

@@ -65,8 +65,8 @@ static bool claim_folder(struct site *site, struct fault *fault)
     site->lock = open(plan->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (site->lock < 0)
         return fault_errno(fault, "cannot open %s", plan->folder);
-    if (workspace != NULL && faccessat(site->lock, PARTS_PATH_FILE, F_OK, 0) != 0 &&
-        !tree_write(site->lock, PARTS_PATH_FILE, slice_of(workspace), 0600))
+    if (workspace != NULL && faccessat(site->lock, REACH_PATH_FILE, F_OK, 0) != 0 &&
+        !tree_write(site->lock, REACH_PATH_FILE, slice_of(workspace), 0600))
         return fault_errno(fault, "cannot write in %s", plan->folder);
     return true;
 }

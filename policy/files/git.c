@@ -220,6 +220,23 @@ static bool find_owner(const char *work_tree, const char *pointed, char reposito
            strcmp(back.real, work_tree) == 0;
 }
 
+/*
+ * With a config file, a sandbox can make any folder of its workspace point back, hidden files and
+ * all. It cannot rename a folder that holds one, so a repository's usual name tells the two apart.
+ */
+static bool may_be_forged(const struct plan *plan, const char *repository)
+{
+    char folder[PATH_MAX];
+
+    (void)slice_copy(slice_of(repository), folder, sizeof(folder));
+    while (!reach_was_workspace(&plan->reach, folder)) {
+        if (slice_ends(slice_of(folder), ".git") || strcmp(path_name(folder), ".bare") == 0 ||
+            !path_up(folder))
+            return false;
+    }
+    return true;
+}
+
 static void follow_git_file(struct plan *plan, const char *work_tree)
 {
     const char *workspace = plan->policy->places.workspace;
@@ -242,16 +259,19 @@ static void follow_git_file(struct plan *plan, const char *work_tree)
         (void)slice_copy(slice_of(pointed.real), plan->git_folder, PATH_MAX);
     if (path_beneath(pointed.real, workspace)) {
         guard_repository(plan, repository, pointed.real, work_tree);
-    } else if (believed && at_top && !path_within(plan->reach.home, repository)) {
+    } else if (believed && at_top && !path_within(plan->reach.home, repository) &&
+               !may_be_forged(plan, repository)) {
         layout_add(plan, shown, repository, NULL);
         guard_repository(plan, repository, pointed.real, work_tree);
     } else {
         guard_foreign(plan, repository, pointed.real, work_tree);
         if (at_top)
             list_printf(&plan->warnings,
-                        "the workspace's .git points to %s, which does not point back, so git will "
+                        "the workspace's .git points to %s, which %s, so git will "
                         "not work inside: if it is yours, name it in a read line",
-                        pointed.real);
+                        believed ? repository : pointed.real,
+                        believed ? "a sandbox could have made a repository"
+                                 : "does not point back");
     }
 }
 

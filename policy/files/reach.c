@@ -118,6 +118,15 @@ static bool was_writable(const struct reach *reach, const char *real)
     return false;
 }
 
+bool reach_was_workspace(const struct reach *reach, const char *real)
+{
+    char record[PATH_MAX];
+    char file[PATH_MAX];
+
+    return reach_workspace_folder(reach, real, record) &&
+           path_join(file, record, REACH_PATH_FILE) && access(file, F_OK) == 0;
+}
+
 /* These are hidden in every mode, wherever they lie. */
 static bool is_own(const struct reach *reach, const char *real)
 {

@@ -11,6 +11,9 @@
 #define REACH_WORKSPACES "workspaces"
 #define REACH_STATES "states"
 
+/* In a workspace's folder: the workspace's path. */
+#define REACH_PATH_FILE "path"
+
 /* All of its paths are real. */
 struct reach {
     const struct policy *policy;
@@ -26,6 +29,9 @@ void reach_free(struct reach *reach);
 
 /* Whether a real path lies in a workspace or a folder named as writable, past or present. */
 bool reach_holds(const struct reach *reach, const char *real);
+
+/* Whether a real path has been a workspace. */
+bool reach_was_workspace(const struct reach *reach, const char *real);
 
 /* The first link on a route that a sandbox could have made, or NULL. */
 const char *reach_doubtful_link(const struct reach *reach, const struct route *route);
