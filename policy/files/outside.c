@@ -73,24 +73,74 @@ static bool names_writable_place(const struct reach *reach, const char *variable
     return false;
 }
 
-/* An escalated program starts in the workspace, so a relative item of a search path leads there. */
-static bool has_relative_folder(struct slice variable)
+static bool has_relative_item(struct slice list)
 {
-    static const char *const searched[] = {"PYTHONPATH",      "NODE_PATH", "CLASSPATH",
-                                           "LD_LIBRARY_PATH", "PERL5LIB",  "PERLLIB",
-                                           "RUBYLIB",         NULL};
-    struct slice part;
-    char name[NAME_MAX];
+    struct slice item;
 
-    (void)slice_cut(&variable, '=', &part);
-    if (!slice_copy(part, name, sizeof(name)) || !known_has(searched, name))
-        return false;
-    for (bool more = variable.length > 0; more;) {
-        more = slice_cut(&variable, ':', &part);
-        if (!slice_starts(part, "/"))
+    for (bool more = list.length > 0; more;) {
+        more = slice_cut(&list, ':', &item);
+        if (!slice_starts(item, "/"))
             return true;
     }
     return false;
+}
+
+/* The loader looks for a bare name in the system's folders. */
+static bool has_relative_library(const char *list)
+{
+    while (*(list += strspn(list, ": ")) != '\0') {
+        const struct slice item = {list, strcspn(list, ": ")};
+        if (item.at[0] != '/' && slice_has(item, '/'))
+            return true;
+        list += item.length;
+    }
+    return false;
+}
+
+/* Node looks for a bare name in the current folder's node_modules. */
+static bool has_relative_module(const char *options)
+{
+    static const char *const loaders[] = {"-r",
+                                          "--require",
+                                          "--import",
+                                          "--loader",
+                                          "--experimental-loader",
+                                          "--experimental_loader"};
+    bool is_module = false;
+
+    while (*(options += strspn(options, " =\"")) != '\0') {
+        const struct slice word = {options, strcspn(options, " =\"")};
+        if (is_module && !slice_starts(word, "/") && !slice_starts(word, "file:///"))
+            return true;
+        is_module = false;
+        for (size_t i = 0; i < COUNT_OF(loaders); i++)
+            is_module |= slice_is(word, loaders[i]);
+        options += word.length;
+    }
+    return false;
+}
+
+/* An escalated program starts in the workspace, so a relative path leads there. */
+static bool loads_relative_code(const char *variable)
+{
+    static const char *const paths[] = {
+        "PYTHONPATH",      "PYTHONHOME", "PYTHONUSERBASE", "NODE_PATH", "CLASSPATH",
+        "LD_LIBRARY_PATH", "PERL5LIB",   "PERLLIB",        "RUBYLIB",   "GEM_HOME",
+        "BUNDLE_GEMFILE",  "BASH_ENV",   "ZDOTDIR",        NULL};
+    struct slice value = slice_of(variable);
+    struct slice head;
+    char name[NAME_MAX];
+
+    if (!slice_cut(&value, '=', &head) || !slice_copy(head, name, sizeof(name)))
+        return false;
+    if (strcmp(name, "LD_PRELOAD") == 0 || strcmp(name, "LD_AUDIT") == 0)
+        return has_relative_library(value.at);
+    if (strcmp(name, "NODE_OPTIONS") == 0)
+        return has_relative_module(value.at);
+    /* A plain word there is a stage, such as "production", and only interactive shells read it. */
+    if (strcmp(name, "ENV") == 0)
+        return slice_starts(value, ".") || (slice_has(value, '/') && has_relative_item(value));
+    return known_has(paths, name) && has_relative_item(value);
 }
 
 void outside_environment(const struct policy *policy, bool strict, struct list *variables)
@@ -104,7 +154,7 @@ void outside_environment(const struct policy *policy, bool strict, struct list *
     }
     for (char **each = environ; *each != NULL && !variables->failed; each++) {
         const struct slice variable = slice_of(*each);
-        if (!slice_starts(variable, "PATH=") && !has_relative_folder(variable) &&
+        if (!slice_starts(variable, "PATH=") && !loads_relative_code(*each) &&
             !((strict || loads_code(variable)) && names_writable_place(&reach, *each)))
             list_add(variables, variable);
     }
