@@ -50,9 +50,12 @@ void layout_guard_route(struct plan *plan, struct entry model, const struct rout
         (void)layout_hide_if_locked(plan, model, route->real);
     /* People link what they want thrown away to /dev/null, and a sandbox could link to worse. */
     if (route->links.count == 0 || path_beneath(route->real, "/dev/shm") ||
-        (!path_within(route->real, "/dev") && !path_within(route->real, "/proc") &&
-         !path_within(plan->reach.home, route->real)))
+        (!path_within(route->real, "/dev") && !path_within(plan->reach.home, route->real)))
         layout_add(plan, model, route->real, NULL);
+    else if (model.reason == REASON_LINE && strcmp(route->real, "/dev/null") != 0)
+        layout_warn(plan, model.origin,
+                    "this line does not follow a link into /dev, or to home or above: if you mean "
+                    "that path, name it instead");
 }
 
 void layout_guard(struct plan *plan, struct entry model, const char *base, const char *path)
@@ -126,6 +129,17 @@ void layout_show_origin(const struct plan *plan, struct origin origin, struct bu
     path_show(text, origin.file != NULL ? origin.file : "default", plan->policy->places.home);
     if (origin.line > 0)
         buffer_printf(text, ":%" PRIu32, origin.line);
+}
+
+void layout_warn(struct plan *plan, struct origin origin, const char *text)
+{
+    AUTO_BUFFER struct buffer warning = {0};
+
+    layout_show_origin(plan, origin, &warning);
+    buffer_printf(&warning, ": %s", text);
+    plan->failed |= warning.failed;
+    if (!list_has(&plan->warnings, buffer_text(&warning)))
+        list_add(&plan->warnings, buffer_slice(&warning));
 }
 
 bool layout_refuse(const struct plan *plan, struct origin origin, struct fault *fault,

@@ -154,6 +154,9 @@ const struct entry *layout_anchor(const struct entry *entry);
 /* Appends "FILE:LINE", or a flag's name, or "default". */
 void layout_show_origin(const struct plan *plan, struct origin origin, struct buffer *text);
 
+/* Adds a warning that starts with where a line was written, unless it has been given. */
+void layout_warn(struct plan *plan, struct origin origin, const char *text);
+
 /* Sets a fault that starts with where a line was written. Returns false. */
 bool layout_refuse(const struct plan *plan, struct origin origin, struct fault *fault,
                    const char *format, ...) __attribute__((format(printf, 4, 5)));

@@ -171,6 +171,26 @@ static bool is_demanded_guard(const struct entry *entry)
     return entry_is_guard(entry) && entry_is_demanded(entry);
 }
 
+/* A private /proc or /dev has files like the host's, on which no guard is put. */
+static bool is_in_vain(const struct entry *entry, const struct entry *above)
+{
+    return entry_is_guard(entry) &&
+           (above->kind == ENTRY_PROCESSES ||
+            (above->kind == ENTRY_DEVICES &&
+             (strcmp(entry->path, above->path) == 0 || known_has(known_devices, entry->path))));
+}
+
+static void give_up(struct plan *plan, struct entry entry, const struct entry *above)
+{
+    if (entry.reason == REASON_LINE)
+        layout_warn(plan, entry.origin,
+                    above->kind == ENTRY_PROCESSES
+                        ? "this line guards nothing in /proc, since the sandbox has its own"
+                        : "this line guards nothing in /dev, since the sandbox has its own");
+    free(entry.path);
+    free(entry.text);
+}
+
 /* Links an entry under `above`, and returns the entry that the next one may lie under. */
 static const struct entry *place(struct entry *entries, size_t *count, struct entry entry,
                                  const struct entry *above)
@@ -255,7 +275,10 @@ bool layout_settle(struct plan *plan, struct fault *fault)
     for (size_t i = 1; i < plan->count; i++) {
         while (!path_within(plan->entries[i].path, above->path))
             above = above->above;
-        above = place(plan->entries, &count, plan->entries[i], above);
+        if (is_in_vain(&plan->entries[i], above))
+            give_up(plan, plan->entries[i], above);
+        else
+            above = place(plan->entries, &count, plan->entries[i], above);
     }
     plan->count = count;
     identify_anchors(plan);
