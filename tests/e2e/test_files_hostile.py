@@ -435,3 +435,54 @@ def test_no_relative_library_folder_reaches_a_program_outside(postern):
     env = {"PERL5LIB": "/usr/lib:lib", "PERLLIB": ".", "RUBYLIB": "lib", "OTHER": "lib"}
     out = postern.run(postern.path, "escalate", "/usr/bin/env", env=env).ok()
     assert [name for name in env if f"{name}=" in out] == ["OTHER"]
+
+
+def test_no_relative_start_up_file_reaches_a_program_outside(postern):
+    postern.config("[approval]\npregrant = /usr/bin/env\n")
+
+    def passed(**env):
+        out = postern.run(postern.path, "escalate", "/usr/bin/env", env=env).ok().splitlines()
+        return [name for name, value in env.items() if f"{name}={value}" in out]
+    assert passed(BASH_ENV="rc", ENV=".rc", ZDOTDIR=".", LD_AUDIT="a/b.so",
+                  NODE_OPTIONS="--no-warnings -r dotenv/config") == []
+    assert passed(ENV="etc/rc", NODE_OPTIONS='"--import=./a.js"', LD_AUDIT="a.so ./b.so") == []
+    assert len(passed(BASH_ENV="/etc/rc", ENV="production", LD_AUDIT="a.so:/usr/b.so",
+                      NODE_OPTIONS='--require "/usr/a.js" --dns-result-order=ipv4first')) == 4
+
+
+@pytest.mark.parametrize("locked", [".", ".git"])
+def test_a_lock_does_not_change_the_next_workspace(postern, workspace, locked):
+    inner = workspace / "node_modules/inner"
+    write(".git/HEAD"), write(inner / ".git/HEAD"), write(inner / ".git/config")
+    write(inner / "sub/a")
+    script = f'chmod 0 {inner / locked} && "$0" run true'
+    result = postern.outside("sh", "-c", script, postern.path, cwd=inner / "sub")
+    os.chmod(inner / locked, 0o755)
+    assert result.returncode == 125, result.stderr
+
+
+def test_a_folder_of_an_earlier_workspace_does_not_pass_for_a_repository(postern, workspace):
+    secrets = [write(workspace / name, "sesame") for name in (".env", "a/.env")]
+    for secret in secrets:
+        postern.sh(f"mkdir -p sub; echo 'gitdir: {secret.parent}' >sub/.git; "
+                   f"printf '[core]\\nworktree = {workspace}/sub' >{secret.parent}/config").ok()
+        result = postern.run("cat", secret, cwd=workspace / "sub")
+        assert result.stdout == "" and "could have made" in result.stderr
+        os.remove("sub/.git")
+
+
+def test_a_submodule_of_an_earlier_workspace_keeps_its_repository(postern, workspace):
+    config = write(workspace / ".git/modules/sub/config", "[core]\nworktree = ../../../sub\n")
+    write("sub/.git", "gitdir: ../.git/modules/sub\n")
+    postern.run("true").ok()
+    postern.run("cat", config, cwd=workspace / "sub").ok()
+
+
+def test_a_line_that_guards_nothing_says_so(postern, isolation, scratch):
+    (scratch / "zero").symlink_to("/dev/zero"), (scratch / "null").symlink_to("/dev/null")
+    result = postern.run(*fs("hide=/proc/*info /dev/zero", f"protect={scratch}/zero"), "true")
+    for words in ("nothing in /proc", "nothing in /dev", "does not follow"):
+        assert result.returncode == 0 and result.stderr.count(words) == 1, result.stderr
+    assert "nothing in /proc" in postern.run(*fs("hide=/proc/self/environ"), "true").stderr
+    assert "this line" not in postern.run(*fs(f"hide=/dev/sda {scratch}/null"), "true").stderr
+    postern("check", *fs("hide=/proc/cpuinfo"), "--read", "/proc/cpuinfo").ok()
