@@ -131,13 +131,44 @@ static void hide_link_targets(struct plan *plan, const char *home, const char *n
     plan->failed |= links.failed;
 }
 
-static void hide_home_credentials(struct plan *plan, const char *home)
+static bool lacks(const struct plan *plan, const char *home, const char *name)
 {
+    return strcmp(home, plan->reach.home) == 0 && layout_home_lacks(plan, name);
+}
+
+/* Many credentials share a folder. Unless the way there has a link or a lock, it is walked once. */
+static void hide_credentials_in(struct plan *plan, const char *home, const char *folder)
+{
+    AUTO_ROUTE struct route route = {0};
     char path[PATH_MAX];
+    const bool absent = lacks(plan, home, folder);
+    const bool plain =
+        !absent && path_resolve(home, folder, &route) && route.links.count == 0 && !route.refused;
 
     for (const char *const *name = known_credentials; *name != NULL; name++) {
-        if (strcmp(home, plan->reach.home) == 0 && layout_home_lacks(plan, *name) &&
-            path_join(path, home, *name))
+        if (!path_beneath(*name, folder))
+            continue;
+        if ((absent || (plain && route.type == 0)) && path_join(path, home, *name))
+            layout_add(plan, credential, path, NULL);
+        else if (plain)
+            layout_guard(plan, credential, route.real, path_after(*name, folder));
+        else
+            layout_guard(plan, credential, home, *name);
+    }
+}
+
+static void hide_home_credentials(struct plan *plan, const char *home)
+{
+    static const char config[] = ".config";
+    static const char data[] = ".local/share";
+    char path[PATH_MAX];
+
+    hide_credentials_in(plan, home, config);
+    hide_credentials_in(plan, home, data);
+    for (const char *const *name = known_credentials; *name != NULL; name++) {
+        if (path_beneath(*name, config) || path_beneath(*name, data))
+            continue;
+        if (lacks(plan, home, *name) && path_join(path, home, *name))
             layout_add(plan, credential, path, NULL);
         else
             layout_guard(plan, credential, home, *name);

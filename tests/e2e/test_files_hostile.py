@@ -486,3 +486,9 @@ def test_a_line_that_guards_nothing_says_so(postern, isolation, scratch):
     assert "nothing in /proc" in postern.run(*fs("hide=/proc/self/environ"), "true").stderr
     assert "this line" not in postern.run(*fs(f"hide=/dev/sda {scratch}/null"), "true").stderr
     postern("check", *fs("hide=/proc/cpuinfo"), "--read", "/proc/cpuinfo").ok()
+
+
+def test_credentials_are_hidden_in_plain_and_in_linked_folders(postern, home, scratch):
+    (home / ".local").mkdir(exist_ok=True), (home / ".local/share").symlink_to(scratch)
+    paths = [write(home / ".config/gh/hosts", "sesame"), write(scratch / "keyrings/a", "sesame")]
+    assert readable(postern, paths, *fs(f"write={home}/.config {scratch}")) == []
