@@ -235,6 +235,8 @@ bool known_is_key_name(const char *name)
         if (slice_starts(slice_of(name), starts[i]))
             return true;
     }
-    return ending != NULL && (strcasecmp(ending, ".pem") == 0 || strcasecmp(ending, ".key") == 0 ||
-                              strcasecmp(ending, ".ppk") == 0);
+    if (ending == NULL || strlen(ending) != strlen(".pem"))
+        return false;
+    return strcasecmp(ending, ".pem") == 0 || strcasecmp(ending, ".key") == 0 ||
+           strcasecmp(ending, ".ppk") == 0;
 }
