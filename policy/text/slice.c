@@ -3,41 +3,10 @@
 #include <string.h>
 #include <strings.h>
 
-struct slice slice_of(const char *text)
-{
-    return (struct slice){text, strlen(text)};
-}
-
-bool slice_is(struct slice slice, const char *text)
-{
-    return slice.length == strlen(text) && slice_starts(slice, text);
-}
-
 bool slice_is_nocase(struct slice slice, const char *text)
 {
     return slice.length == strlen(text) &&
            (slice.length == 0 || strncasecmp(slice.at, text, slice.length) == 0);
-}
-
-bool slice_starts(struct slice slice, const char *prefix)
-{
-    const size_t length = strlen(prefix);
-
-    return length == 0 || (length <= slice.length && memcmp(slice.at, prefix, length) == 0);
-}
-
-bool slice_ends(struct slice slice, const char *suffix)
-{
-    const size_t length = strlen(suffix);
-
-    return length <= slice.length && slice_starts(slice_skip(slice, slice.length - length), suffix);
-}
-
-struct slice slice_skip(struct slice slice, size_t count)
-{
-    if (count > slice.length)
-        count = slice.length;
-    return count == 0 ? slice : (struct slice){slice.at + count, slice.length - count};
 }
 
 static bool is_blank(char byte)

@@ -17,19 +17,46 @@ struct slice {
 /* For printf's "%.*s". */
 #define SLICE_ARGS(slice) (int)(slice).length, (slice).at
 
-struct slice slice_of(const char *text);
-bool slice_is(struct slice slice, const char *text);
-bool slice_is_nocase(struct slice slice, const char *text);
-bool slice_starts(struct slice slice, const char *prefix);
-bool slice_ends(struct slice slice, const char *suffix);
+/* Inline, so that the length of a literal is known when compiling. Parsers call these the most. */
+
+static inline struct slice slice_of(const char *text)
+{
+    return (struct slice){text, strlen(text)};
+}
+
+/* Drops the first `count` bytes, or all if there are fewer. */
+static inline struct slice slice_skip(struct slice slice, size_t count)
+{
+    if (count > slice.length)
+        count = slice.length;
+    return count == 0 ? slice : (struct slice){slice.at + count, slice.length - count};
+}
+
+static inline bool slice_starts(struct slice slice, const char *prefix)
+{
+    const size_t length = strlen(prefix);
+
+    return length == 0 || (length <= slice.length && memcmp(slice.at, prefix, length) == 0);
+}
+
+static inline bool slice_ends(struct slice slice, const char *suffix)
+{
+    const size_t length = strlen(suffix);
+
+    return length <= slice.length && slice_starts(slice_skip(slice, slice.length - length), suffix);
+}
+
+static inline bool slice_is(struct slice slice, const char *text)
+{
+    return slice.length == strlen(text) && slice_starts(slice, text);
+}
 
 static inline bool slice_has(struct slice slice, char byte)
 {
     return slice.length > 0 && memchr(slice.at, byte, slice.length) != NULL;
 }
 
-/* Drops the first `count` bytes, or all if there are fewer. */
-struct slice slice_skip(struct slice slice, size_t count);
+bool slice_is_nocase(struct slice slice, const char *text);
 
 /* Drops spaces and tabs at both ends. */
 struct slice slice_trim(struct slice slice);
