@@ -13,6 +13,8 @@ from rig.postern import read_head
 # POSTERN_SOAK=200000 makes it the long soak. Read here: tests get an environment of their own.
 TOTAL = int(os.environ.get("POSTERN_SOAK", 4000))
 TLS_EVERY = 101
+# The summary keeps each refused host, up to its own limit. All of these come in the first quarter.
+REFUSED_HOSTS = TOTAL // 64
 
 POLICY = """
 [network]
@@ -23,7 +25,7 @@ allow = GET /
 [secret TOKEN]
 hosts = api.test
 """
-# What the client sends, and what it waits for. %d stands for a name that was never seen before.
+# What the client sends, and what it waits for. %d stands for one of the refused hosts.
 PLAIN = [
     (b"CONNECT a.test:7 HTTP/1.1\r\n\r\nping", b"ping"),
     (b"\5\1\0\5\1\0\3\6a.test\0\7ping", b"ping"),
@@ -81,8 +83,7 @@ def test_a_soak_of_mixed_connections_ends_flat(postern, host, log):
             if number % TLS_EVERY == 0:
                 return visit_securely(client, context, number)
             request, expected = PLAIN[number % len(PLAIN)]
-            # The log's table of repeats has to be full before memory is first read.
-            name = b"%d" % (number if TOTAL > 40000 else 0)
+            name = b"%d" % (number // len(PLAIN) % REFUSED_HOSTS)
             return converse(client, request.replace(b"%d", name), expected)
 
     def soak(first, end):
