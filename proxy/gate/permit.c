@@ -34,7 +34,8 @@ void permit_target(const struct permit *permit, struct target *target)
 }
 
 /* The verdict of the rules now in force on its target and address. A grant counts as an allow. */
-static struct verdict judge(const struct permit *permit, const struct server *server, const char *client)
+static struct verdict judge(const struct permit *permit, const struct server *server,
+                            const char *client)
 {
     struct target target;
 
