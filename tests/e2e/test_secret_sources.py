@@ -5,7 +5,7 @@ import uuid
 
 import pytest
 
-from rig import machine, proxy_of, running, wait_for, write
+from rig import linux, proxy_of, running, wait_for, write
 
 
 def configure(postern, source):
@@ -40,7 +40,5 @@ def test_no_secret_is_fetched_in_a_tier_that_cannot_use_it(postern, scratch, tie
                             "echo up$OTHER.; read go", stdin=subprocess.PIPE,
                             env={"OTHER": "the-real-value"}).wait_output("up.")
     assert "the command gets none of them" in process.err and not (scratch / "fetched").exists()
-    proxy = wait_for(lambda: proxy_of(process))
-    with machine.privileges():
-        variables = postern.outside("cat", f"/proc/{proxy}/environ").ok()
-    assert "the-real-value" not in variables
+    variables = linux.environment_of(wait_for(lambda: proxy_of(process)))
+    assert b"HOME=" in variables and b"the-real-value" not in variables

@@ -51,3 +51,14 @@ def use_capabilities(*, hand_down):
         for capability in range(64):
             if (high << 32 | low) >> capability & 1:
                 prctl(PR_CAP_AMBIENT, AMBIENT_RAISE, capability)
+
+
+def environment_of(pid):
+    """As /proc/PID/environ, which only the real root may open if the process is not dumpable."""
+    with open(f"/proc/{pid}/stat") as status:
+        start, end = map(int, status.read().rpartition(")")[2].split()[47:49])
+    copy = ctypes.create_string_buffer(end - start)
+    here, there = ((ctypes.c_size_t * 2)(at, len(copy)) for at in (ctypes.addressof(copy), start))
+    one, none = ctypes.c_ulong(1), ctypes.c_ulong(0)
+    assert _libc.process_vm_readv(pid, here, one, there, one, none) == len(copy)
+    return copy.raw
