@@ -177,7 +177,7 @@ static void insert_rule(struct pass *pass)
     copy_until(pass, last_line_end > 0 ? last_line_end : pass->text.length);
 
     const struct slice before = buffer_slice(&pass->out);
-    if (before.length > 0 && !slice_ends(before, "\n") && !slice_ends(before, "\r"))
+    if (before.length > 0 && before.at[before.length - 1] != ini_line_ending(pass->text))
         buffer_add_text(&pass->out, ending);
     if (last_line_end == 0)
         buffer_printf(&pass->out, "%s[network]%s", pass->copied > 0 ? ending : "", ending);
