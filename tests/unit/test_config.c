@@ -407,6 +407,7 @@ TEST(an_edit_changes_its_rule_and_nothing_else)
         const char *before, *after;
     } cases[] = {
         {false, "", "[network]\nallow = a.test\n"},
+        {false, "[network]\nallow = b\r", "[network]\nallow = b\r\r\nallow = a.test\r\n"},
         {false, "# x\n[log]\nkeep = 1", "# x\n[log]\nkeep = 1\n\n[network]\nallow = a.test\n"},
         {false, "[Network]\r\nallow = b.test\r\n  c.test\r\n# d\r\ndeny = d.test\r\n",
          "[Network]\r\nallow = b.test\r\n  c.test\r\nallow = a.test\r\n# d\r\ndeny = d.test\r\n"},
