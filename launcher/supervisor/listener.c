@@ -20,13 +20,10 @@ int listener_open(const struct target *where, struct fault *fault)
 
 bool listener_address(int listener, struct target *where)
 {
-    struct sockaddr_storage bound = {0};
-    socklen_t length = sizeof(bound);
     struct address address;
     uint16_t port;
 
-    if (getsockname(listener, (struct sockaddr *)&bound, &length) != 0 ||
-        !address_from_socket((const struct sockaddr *)&bound, &address, &port))
+    if (!address_of_socket(listener, &address, &port))
         return false;
     target_from_address(where, &address, port);
     return true;

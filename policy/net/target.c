@@ -66,6 +66,15 @@ bool address_from_socket(const struct sockaddr *from, struct address *address, u
     return true;
 }
 
+bool address_of_socket(int fd, struct address *address, uint16_t *port)
+{
+    struct sockaddr_storage bound = {0};
+    socklen_t length = sizeof(bound);
+
+    return getsockname(fd, (struct sockaddr *)&bound, &length) == 0 &&
+           address_from_socket((const struct sockaddr *)&bound, address, port);
+}
+
 socklen_t address_to_socket(const struct address *address, uint16_t port,
                             struct sockaddr_storage *out)
 {

@@ -46,6 +46,9 @@ bool address_is_loopback(const struct address *address);
 /* False for a family that is neither IPv4 nor IPv6. `port` may be NULL. */
 bool address_from_socket(const struct sockaddr *from, struct address *address, uint16_t *port);
 
+/* The same for the address that a socket is bound to. */
+bool address_of_socket(int fd, struct address *address, uint16_t *port);
+
 /* Returns the length of what it wrote. */
 socklen_t address_to_socket(const struct address *address, uint16_t port,
                             struct sockaddr_storage *out);

@@ -55,13 +55,10 @@ static bool prepare(int fd)
 static void spare_local_pacing(const struct server *server, int fd)
 {
     static const char reno[] = "reno";
-    struct sockaddr_storage local = {0};
-    socklen_t length = sizeof(local);
     struct address address;
 
-    if (!server->standalone || (getsockname(fd, (struct sockaddr *)&local, &length) == 0 &&
-                                address_from_socket((struct sockaddr *)&local, &address, NULL) &&
-                                address_is_loopback(&address)))
+    if (!server->standalone ||
+        (address_of_socket(fd, &address, NULL) && address_is_loopback(&address)))
         (void)setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, reno, sizeof(reno) - 1);
 }
 

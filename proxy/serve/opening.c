@@ -104,15 +104,12 @@ void opening_begin(struct connection *connection, const struct target *target, e
 
 void opening_begin_transparent(struct connection *connection)
 {
-    struct sockaddr_storage local = {0};
-    socklen_t length = sizeof(local);
     struct address address;
     struct target target;
     struct record record;
     uint16_t port = 0;
 
-    if (getsockname(stream_socket(connection->stream), (struct sockaddr *)&local, &length) != 0 ||
-        !address_from_socket((struct sockaddr *)&local, &address, &port)) {
+    if (!address_of_socket(stream_socket(connection->stream), &address, &port)) {
         connection_cut(connection);
         return;
     }
