@@ -100,13 +100,20 @@ def scratch(host):
 
 
 @pytest.fixture
-def small_disk(scratch, cleanup):
+def mount_tmpfs(cleanup):
+    """Mounts an empty file system on a folder, until the test ends."""
+    def mount(path, options):
+        os.makedirs(path, exist_ok=True)
+        linux.mount("tmpfs", path, "tmpfs", options=options)
+        cleanup.callback(linux.unmount, path)
+        return path
+    return mount
+
+
+@pytest.fixture
+def small_disk(scratch, mount_tmpfs):
     """An empty file system of 16 KiB."""
-    path = scratch / "disk"
-    path.mkdir()
-    linux.mount("tmpfs", path, "tmpfs", options="size=16k")
-    cleanup.callback(linux.unmount, path)
-    return path
+    return mount_tmpfs(scratch / "disk", "size=16k")
 
 
 @pytest.fixture

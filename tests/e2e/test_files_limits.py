@@ -4,20 +4,16 @@ import os
 import time
 
 import pytest
-from rig import linux, write
+from rig import write
 from test_files import KEY, fs, readable
 
 MIB = 2**20
 
 
 @pytest.fixture
-def roomy(scratch, cleanup):
+def roomy(scratch, mount_tmpfs):
     """A workspace that takes any number of folders, and is thrown away at once."""
-    path = scratch / "roomy"
-    path.mkdir()
-    linux.mount("tmpfs", path, "tmpfs", options="nr_inodes=300000,mode=755")
-    cleanup.callback(linux.unmount, path)
-    return path
+    return mount_tmpfs(scratch / "roomy", "nr_inodes=300000,mode=755")
 
 
 def is_searched_whole(postern, workspace):
@@ -103,10 +99,9 @@ def test_a_variable_may_have_a_name_of_255_bytes(postern):
     assert "A=in" in out and "B=out" not in out
 
 
-def test_64_files_of_ssh_config_are_copied_up_to_1_mib_each(postern, cleanup):
+def test_64_files_of_ssh_config_are_copied_up_to_1_mib_each(postern, mount_tmpfs):
     folder = "/etc/ssh/ssh_config.d"
-    linux.mount("tmpfs", folder, "tmpfs", options="mode=755")
-    cleanup.callback(linux.unmount, folder)
+    mount_tmpfs(folder, "mode=755")
     write(f"{folder}/fits", "#" * MIB), write(f"{folder}/large", "#" * (MIB + 1))
     assert postern.run("ls", folder).ok() == "fits\n"
     for number in range(64):
