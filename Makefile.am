@@ -1,7 +1,6 @@
 # One program, linked from one library a folder. Each folder lists its files in local.am.
 
-AM_CPPFLAGS = -I$(top_srcdir) -D_GNU_SOURCE $(POSTERN_CPPFLAGS) $(DEPS_CFLAGS) $(DOMAIN_CFLAGS) \
-	$(CMOCKA_CFLAGS)
+AM_CPPFLAGS = -I$(top_srcdir) -D_GNU_SOURCE $(POSTERN_CPPFLAGS) $(DEPS_CFLAGS) $(CMOCKA_CFLAGS)
 AM_CFLAGS = -std=c11 -pthread $(POSTERN_CFLAGS)
 AM_LDFLAGS = $(POSTERN_LDFLAGS)
 ARFLAGS = cr
@@ -14,7 +13,8 @@ postern_SOURCES = postern.c
 postern_LDADD = $(noinst_LIBRARIES) $(DEPS_LIBS) $(TLS_LIBS)
 
 man_MANS = man/postern.1 man/postern.ini.5 man/postern-log.5 man/postern-limits.7 \
-	man/postern-performance.7 man/postern-security.7
+	man/postern-performance.7 man/postern-security.7 man/postern-agents.7 \
+	man/postern-systems.7 man/postern-windows.7
 doc_DATA = README.md ARCHITECTURE.md
 
 # A unit test needs only its name in check_PROGRAMS.
@@ -25,6 +25,7 @@ TESTS = $(check_PROGRAMS)
 BUILT_SOURCES =
 CLEANFILES =
 EXTRA_DIST = .ci .clang-format .clang-tidy .flake8 contrib man tests/bench tests/e2e tests/fuzz \
+	tests/vm \
 	$(srcdir)/*.md $(srcdir)/tests/unit/*.h
 
 dist-hook:
@@ -39,7 +40,7 @@ installcheck-local:
 EXTRA_PROGRAMS = tests/bench/load
 tests_bench_load_LDADD =
 CLEANFILES += $(EXTRA_PROGRAMS)
-.PHONY: bench
+.PHONY: bench wine-helpers
 bench: all tests/bench/load
 	$(srcdir)/contrib/install-packages bench
 	/usr/bin/python3 -B $(srcdir)/tests/bench/bench.py --build . $(BENCH)

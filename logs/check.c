@@ -23,6 +23,8 @@ static void add_refusal(const struct policy *policy, const char *client,
     hint_explain(&record, &policy->places, text);
     buffer_add_byte(text, '\n');
     add_origin(verdict, text);
+    if (rules_mute(policy->network.rules, target))
+        buffer_add_text(text, "  It is muted, so a refusal shows only in: postern log --all\n");
     if (verdict->outcome == OUTCOME_ASK)
         buffer_add_text(text, "  With \"unlisted = ask\", a request waits for an answer first.\n");
 }

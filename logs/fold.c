@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "logs/format/hash.h"
-#include "policy/text/list.h"
+#include "policy/base/list.h"
 
 /* A cache of fixed size: however names are chosen, a record is compared with WAYS others. */
 enum {
@@ -26,11 +26,11 @@ struct repeat {
     int64_t hold_ms; /* doubles as repeats go on: a few show soon, and a flood costs little */
 };
 
-/* Allowed connections have a budget of their own, so that a busy client's refusals still show. */
+/* Allowed connections have budgets of their own, so that a busy client's refusals still show. */
 struct budget {
     char client[RECORD_NAME_SIZE];
     int64_t hour_ms;
-    uint32_t spent[2]; /* on other records, and on allowed ones */
+    uint32_t spent[EVENT_KINDS]; /* see `spent_on` */
     struct tally excess[EVENT_KINDS][REASON_KINDS];
 };
 
@@ -99,17 +99,22 @@ static struct budget *find_budget(struct fold *fold, const struct record *record
     return budget;
 }
 
+static uint32_t *spent_on(struct budget *budget, const struct record *record)
+{
+    if (llabs(record->time_ms - budget->hour_ms) >= FOLD_BUDGET_MS) {
+        budget->hour_ms = record->time_ms;
+        memset(budget->spent, 0, sizeof(budget->spent));
+    }
+    return &budget->spent[record_was_allowed(record) ? record->event : EVENT_REFUSED];
+}
+
 /* Emits a record if its client's budget allows, and otherwise only counts it. */
 static bool spend(struct fold *fold, const struct record *record)
 {
     struct budget *budget = find_budget(fold, record);
 
     if (budget != NULL) {
-        uint32_t *spent = &budget->spent[record->event == EVENT_ALLOWED];
-        if (llabs(record->time_ms - budget->hour_ms) >= FOLD_BUDGET_MS) {
-            budget->hour_ms = record->time_ms;
-            memset(budget->spent, 0, sizeof(budget->spent));
-        }
+        uint32_t *spent = spent_on(budget, record);
         if (*spent >= FOLD_BUDGET) {
             tally_add(&budget->excess[record->event][record->reason], record);
             return false;
@@ -155,6 +160,17 @@ static struct repeat *find_repeat(struct fold *fold, bool *found)
     return oldest;
 }
 
+/*
+ * A repeat of `opened` cannot become a count, as it counts for nothing. It is written while half of
+ * the budget is left. The other half is kept for hosts that have no such record yet.
+ */
+static bool repeat_opened(struct fold *fold, const struct record *record)
+{
+    struct budget *budget = find_budget(fold, record);
+
+    return budget != NULL && *spent_on(budget, record) < FOLD_BUDGET / 2 && spend(fold, record);
+}
+
 bool fold_add(struct fold *fold, const struct record *record)
 {
     bool found = false;
@@ -168,6 +184,8 @@ bool fold_add(struct fold *fold, const struct record *record)
     if (repeat == NULL)
         return spend(fold, record);
     if (found && !has_passed(repeat->seen_ms, FOLD_WINDOW_MS, record->time_ms)) {
+        if (record->event == EVENT_OPENED)
+            return repeat_opened(fold, record);
         repeat->seen_ms = record->time_ms;
         tally_add(&repeat->tally, record);
         return false;

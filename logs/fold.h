@@ -7,7 +7,7 @@
 enum {
     FOLD_TICK_MS = 1000,
     FOLD_WINDOW_MS = 60 * 1000, /* the longest that a count is held, or a quiet event remembered */
-    FOLD_BUDGET = 10000,        /* records an hour: so many allowed ones, and as many others */
+    FOLD_BUDGET = 10000, /* records an hour: of allowed ones, of opened ones, and of others */
     FOLD_BUDGET_MS = 60 * 60 * 1000,
 };
 

@@ -2,7 +2,9 @@
 
 #include <string.h>
 
+#include "policy/config/ini.h"
 #include "policy/config/places.h"
+#include "policy/presets/presets.h"
 
 static void add_target(struct buffer *out, const char *host, uint16_t port)
 {
@@ -13,12 +15,68 @@ static void add_target(struct buffer *out, const char *host, uint16_t port)
 
 void hint_rule(const struct target *target, struct buffer *out)
 {
-    /* A bare rule for this machine or a private address would open a second service as well. */
+    /*
+     * A rule with no port allows both 80 and 443. On this machine or a private address those are
+     * often different services, so the port is named.
+     */
     const bool is_local = target->is_address ? address_classify(&target->address) != ADDRESS_PUBLIC
                                              : slice_is(slice_of(target->host), "localhost");
     const bool is_web = target->port == PORT_HTTP || target->port == PORT_HTTPS;
 
     add_target(out, target->host, is_web && !is_local ? 0 : target->port);
+}
+
+struct preset_search {
+    const char *rule;
+    bool has_rule, is_agents;
+};
+
+static bool search_preset(void *context, const struct ini_entry *entry, struct fault *fault)
+{
+    struct preset_search *search = context;
+    struct slice rest = entry->value;
+    struct slice item;
+
+    (void)fault;
+    search->is_agents |= slice_is(entry->section, "agent");
+    while (slice_is(entry->key, "allow") && ini_next_item(&rest, true, &item))
+        search->has_rule |= slice_is(item, search->rule);
+    return true;
+}
+
+/* The rule in a hint of the form "allow = RULE", or NULL. */
+static const char *hinted_rule(const struct record *record)
+{
+    static const char key[] = "allow = ";
+
+    return slice_starts(slice_of(record->hint), key) ? record->hint + strlen(key) : NULL;
+}
+
+const char *hint_preset(const struct record *record, const char *program)
+{
+    const struct preset preset = presets_find_built_in(slice_of(program != NULL ? program : ""));
+    struct preset_search search = {.rule = hinted_rule(record)};
+    struct fault unused;
+
+    if (preset.file == NULL || search.rule == NULL ||
+        !ini_read(preset.text, preset.file, search_preset, &search, &unused))
+        return NULL;
+    return search.has_rule && search.is_agents ? preset.file : NULL;
+}
+
+bool hint_needs_option(const struct record *record)
+{
+    return strcmp(record->rule, POLICY_ONLY_ORIGIN) == 0 && record->hint[0] != '\0';
+}
+
+static void add_option(const struct record *record, const char *program, struct buffer *out)
+{
+    const char *preset = hint_preset(record, program);
+    const char *rule = preset != NULL ? preset : hinted_rule(record);
+    const char *blank = strrchr(record->hint, ' ');
+
+    buffer_add_text(out, rule != NULL ? "--allow " : "--set network.allow_private=");
+    buffer_add_shell_word(out, rule != NULL ? rule : blank != NULL ? blank + 1 : "");
 }
 
 static bool is_denial(const struct record *record)
@@ -31,13 +89,13 @@ static bool is_flag(const char *rule)
     return slice_starts(slice_of(rule), "--");
 }
 
-/* The rules give "tier = none" as the denial of every host. */
+/* Whether the refusal comes from "tier = none", which the rules report as a deny of every host. */
 static bool is_tier(const struct record *record)
 {
     return slice_starts(slice_of(record->denial), "tier =");
 }
 
-/* The request itself is at fault: the detail says how, and no line would help. */
+/* Whether the request was malformed. Its detail says how, and no rule would help. */
 static bool is_faulty(const struct record *record)
 {
     return record->reason == REASON_REQUEST && record->detail[0] != '\0';
@@ -103,19 +161,30 @@ static void add_remote_fix(const struct record *record, struct buffer *out)
 static void add_line_to_add(const struct record *record, const struct places *places,
                             struct buffer *out)
 {
-    static const char key[] = "allow = ";
+    const char *preset = hint_preset(record, places->program);
     const bool has_file = places_has_user_file(places);
     const char *user_file = has_file ? places->user_file_shown : "a file for --config";
 
+    if (hint_needs_option(record)) {
+        buffer_add_text(out, "Under --only your files allow no host: add the option ");
+        add_option(record, places->program, out);
+        return;
+    }
     if (record->client[0] != '\0') {
         buffer_printf(out, "Add \"%s\" under [client %s] in %s", record->hint, record->client,
                       user_file);
         return;
     }
-    buffer_printf(out, "Add \"%s\" under [network] in %s", record->hint, user_file);
-    if (has_file && slice_starts(slice_of(record->hint), key)) {
+    if (preset != NULL)
+        buffer_printf(out, "Add \"allow = %s\" under [command %s] in %s", preset, places->program,
+                      user_file);
+    else
+        buffer_printf(out, "Add \"%s\" under [network] in %s", record->hint, user_file);
+    if (has_file && places->service_file == NULL && hinted_rule(record) != NULL) {
         buffer_printf(out, ", or run outside the sandbox: postern allow%s ", places->config_option);
-        buffer_add_shell_word(out, record->hint + strlen(key));
+        if (preset != NULL)
+            buffer_printf(out, "--command %s ", places->program);
+        buffer_add_shell_word(out, preset != NULL ? preset : hinted_rule(record));
     }
 }
 
@@ -145,6 +214,10 @@ void hint_headline(const struct record *record, struct buffer *out)
 {
     AUTO_BUFFER struct buffer cause = {0};
 
+    if (record->event == EVENT_FILE) {
+        buffer_printf(out, "refused %s %s (%s)", record->access, record->path, record->detail);
+        return;
+    }
     buffer_printf(out, "%s ",
                   record->event == EVENT_FAILED ? "could not reach"
                                                 : record_event_name(record->event));
@@ -163,7 +236,7 @@ static void add_explanation(const struct record *record, const struct places *pl
 {
     hint_headline(record, out);
     if (record->event != EVENT_REFUSED || record->reason == REASON_MALFORMED || is_faulty(record) ||
-        record->host[0] == '\0')
+        record->host[0] == '\0' || record_was_declined(record))
         return;
 
     buffer_add_text(out, ". ");
@@ -197,8 +270,15 @@ void hint_brief(const struct record *record, struct buffer *out)
 {
     const bool has_rule =
         record->event == EVENT_REFUSED && record->rule[0] != '\0' && !is_faulty(record);
+    const char *preset = hint_preset(record, record->command);
 
-    if (record->hint[0] != '\0')
+    if (record_was_declined(record))
+        buffer_add_text(out, "you said no");
+    else if (hint_needs_option(record))
+        add_option(record, record->command, out);
+    else if (preset != NULL)
+        buffer_printf(out, "allow = %s (command %s)", preset, record->command);
+    else if (record->hint[0] != '\0')
         buffer_add_text(out, record->hint);
     else if (has_rule && record->locked)
         buffer_printf(out, "locked by %s", record->rule);

@@ -14,6 +14,15 @@ void hint_explain(const struct record *record, const struct places *places, stru
 /* Appends the narrowest rule that covers a target: "pypi.org", "git.test:22". */
 void hint_rule(const struct target *target, struct buffer *out);
 
+/*
+ * "@claude", if that is the preset of the program that was run and has the record's host. The host
+ * alone would leave such a program without its key and its state. Otherwise NULL.
+ */
+const char *hint_preset(const struct record *record, const char *program);
+
+/* Whether the refusal came under --only, where an option helps and a line in a file does not. */
+bool hint_needs_option(const struct record *record);
+
 /* The text of the next two is as it came from the record, and may hold any byte. */
 
 /* Appends what happened, for any event: "refused pypi.org:443 (not on the allowlist)". */

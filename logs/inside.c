@@ -1,13 +1,13 @@
 #include "logs/inside.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <stdlib.h>
-#include <sys/un.h>
 
 #include "logs/message.h"
-#include "policy/config/storage.h"
-#include "policy/time/clock.h"
+#include "policy/base/clock.h"
+#include "policy/base/storage.h"
 
 enum {
     WAIT_MS = 10000 /* to be let in, and again for the answer */
@@ -22,24 +22,19 @@ bool inside_sandbox(void)
 
 static int connect_to_supervisor(struct fault *fault)
 {
-    const struct timeval patience = {.tv_sec = WAIT_MS / 1000};
     const char *path = getenv(INSIDE_VARIABLE);
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
 
-    if (path == NULL || !slice_copy(slice_of(path), address.sun_path, sizeof(address.sun_path))) {
+    if (path == NULL || path[0] == '\0') {
         fault_format(fault, 0, "this is not inside \"postern run\": $%s names no socket",
                      INSIDE_VARIABLE);
         return -1;
     }
 
-    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) != 0 ||
-        connect(fd, (const struct sockaddr *)&address, sizeof(address)) != 0) {
+    const int fd = message_connect(AT_FDCWD, path, WAIT_MS);
+    if (fd < 0)
         fault_format(fault, -1, "cannot reach this sandbox's supervisor at %s ($%s)", path,
                      INSIDE_VARIABLE);
-        return -1;
-    }
-    return storage_take(&fd);
+    return fd;
 }
 
 int inside_send(enum inside_request request, struct slice body, struct fault *fault)

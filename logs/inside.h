@@ -4,7 +4,7 @@
 #include "logs/record.h"
 #include "policy/config/policy.h"
 
-/* Holds the path of a SOCK_SEQPACKET socket. Each connection carries one request. */
+/* Holds the path of a message socket. Each connection carries one request. */
 #define INSIDE_VARIABLE POLICY_INSIDE_VARIABLE
 
 enum {

@@ -51,8 +51,8 @@ static void set_hint(struct record *record, const char *key, const struct target
 }
 
 /*
- * Whoever runs a name's zone picks the address, so a hint never offers the classes in which one
- * pasted line would give away the machine's credentials or its own services.
+ * A name's owner chooses its address. So a hint never offers to allow an address of this machine or
+ * of a metadata service: a user who pasted it could expose local services or cloud credentials.
  */
 static void note_address(struct record *record, const struct target *target,
                          enum address_class class, bool resolved)
@@ -102,8 +102,20 @@ void record_server_name(struct record *record, enum via via, const struct target
                    target_format(tunnel, text));
 }
 
+bool record_was_declined(const struct record *record)
+{
+    return record->event == EVENT_REFUSED && strcmp(record->detail, RECORD_DECLINED) == 0;
+}
+
+bool record_was_allowed(const struct record *record)
+{
+    return record->event == EVENT_ALLOWED || record->event == EVENT_OPENED;
+}
+
 uint64_t record_count(const struct record *record)
 {
+    if (record->event == EVENT_OPENED)
+        return 0;
     return record->count > 0 ? record->count : 1;
 }
 

@@ -8,8 +8,10 @@
 enum record_event {
     EVENT_REFUSED,
     EVENT_ALLOWED,
+    EVENT_OPENED, /* and not ended yet: it counts as no request, since EVENT_ALLOWED follows */
     EVENT_LEARNED,
     EVENT_FAILED,
+    EVENT_FILE,
     EVENT_ESCALATION
 };
 
@@ -47,13 +49,20 @@ struct record {
     char address[48];              /* the one that failed the address check */
     bool locked;                   /* the user cannot lift this refusal in their own file */
     char client[RECORD_NAME_SIZE];
-    uint64_t count; /* of the events that it stands for; 0 means 1 */
+    char program[RECORD_NAME_SIZE]; /* the one inside that connected, by the name that it gives */
+    uint64_t count;                 /* of the events that it stands for; 0 means 1 */
     uint64_t bytes_sent, bytes_received, duration_ms;
 
     /* Filled in by the supervisor. */
+    bool muted; /* a refusal that is logged, but not announced or suggested */
     char run[RUN_ID_SIZE];
     char command[RECORD_NAME_SIZE]; /* the program's name, with no arguments */
     char workspace[PATH_MAX];
+
+    /* For a file that was traced. */
+    char path[PATH_MAX];
+    char access[8];                     /* read, write or connect */
+    char caution[2 * RECORD_NAME_SIZE]; /* why the hint is not suggested as it stands */
 
     /* For an escalation. */
     char outcome[24]; /* requested, approved, pregranted, refused, timeout and so on */
@@ -83,6 +92,14 @@ void record_format(const struct record *record, struct buffer *out);
 
 /* Reads one line, with or without its newline. */
 bool record_parse(struct record *record, struct slice line);
+
+/* The detail of a refusal that a person gave as their answer. */
+#define RECORD_DECLINED "the user said no"
+
+bool record_was_declined(const struct record *record);
+
+/* Whether it tells of an allowed connection or request, ended or not. */
+bool record_was_allowed(const struct record *record);
 
 /* How many events the record stands for. */
 uint64_t record_count(const struct record *record);

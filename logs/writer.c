@@ -15,8 +15,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "policy/config/storage.h"
-#include "policy/time/clock.h"
+#include "policy/base/clock.h"
+#include "policy/base/storage.h"
 
 enum {
     WAIT_MS = 1000, /* for another writer's lock, or for room in a pipe */
@@ -25,11 +25,11 @@ enum {
 };
 
 /* What became of a record. */
-enum fate {
-    FATE_WRITTEN,
-    FATE_NOT_ROTATED, /* written, to a log that is past its size */
-    FATE_LOST,
-    FATE_REOPEN, /* not yet written: the log's name leads to another file */
+enum write_result {
+    WRITE_DONE,
+    WRITE_NOT_ROTATED, /* written, to a log that is past its size */
+    WRITE_LOST,
+    WRITE_REOPEN, /* not yet written: the log's name leads to another file */
 };
 
 struct writer {
@@ -41,7 +41,7 @@ struct writer {
     bool is_stream;     /* a pipe or a device: neither locked nor rotated */
     bool torn;          /* the stream was left in the middle of a line */
     bool stalled;       /* the last wait ran out, so the next is not waited for */
-    enum fate last;
+    enum write_result last;
 };
 
 void writer_file_name(const char *path, uint32_t age, char out[WRITER_NAME_SIZE])
@@ -100,7 +100,10 @@ static bool open_output(struct writer *writer, struct fault *fault)
         writer->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
         return writer->fd >= 0 || fault_errno(fault, "cannot log to standard output");
     }
-    /* A full disk stops no launch: each record tries again, and the first to fail says so. */
+    /*
+     * A full disk does not stop the launch. Each record tries to open the log again, and the first
+     * failure is reported.
+     */
     if (open_file(writer, fault) || errno == ENOSPC || errno == EDQUOT)
         return true;
     return fault_set(fault, "%s; name another file with --log, or with \"file\" under [log]",
@@ -131,7 +134,10 @@ static int64_t wait_deadline(const struct writer *writer)
     return clock_now_ms() + (writer->stalled ? 0 : clock_limit("LOG", WAIT_MS));
 }
 
-/* A process can be stopped while it holds the lock, and must not stop the others for good. */
+/*
+ * The wait is bounded: a postern that is suspended while it holds the lock must not block the
+ * others.
+ */
 static bool lock(struct writer *writer)
 {
     int64_t deadline_ms = 0;
@@ -171,7 +177,10 @@ static bool rotate(const struct writer *writer)
     return true;
 }
 
-/* `line` begins with a newline, which is written only to end a line that was left torn. */
+/*
+ * `line` has an extra newline in front. It is written only if the file ends in the middle of a
+ * line, as after a crash.
+ */
 static bool append(const struct writer *writer, struct slice line, off_t size)
 {
     char last = '\n';
@@ -182,29 +191,29 @@ static bool append(const struct writer *writer, struct slice line, off_t size)
 }
 
 /* Without the lock an append is still atomic. Only the rotation is left to someone else. */
-static enum fate write_file(struct writer *writer, struct slice line, bool locked,
-                            struct fault *fault)
+static enum write_result write_file(struct writer *writer, struct slice line, bool locked,
+                                    struct fault *fault)
 {
     struct stat named;
     int rotate_error = 0;
 
     if (lstat(writer->path, &named) != 0 || named.st_ino != writer->opened.st_ino ||
         named.st_dev != writer->opened.st_dev)
-        return FATE_REOPEN;
+        return WRITE_REOPEN;
     if (locked && writer->max_size > 0 && named.st_size > 0 &&
         (uint64_t)named.st_size + line.length - 1 > writer->max_size) {
         if (rotate(writer))
-            return FATE_REOPEN;
+            return WRITE_REOPEN;
         rotate_error = errno;
     }
     if (!append(writer, line, named.st_size)) {
         fault_format(fault, -1, "records are being lost: cannot write the log %s", writer->path);
-        return FATE_LOST;
+        return WRITE_LOST;
     }
     if (rotate_error == 0)
-        return FATE_WRITTEN;
+        return WRITE_DONE;
     fault_format(fault, rotate_error, "cannot rotate the log %s, so it grows", writer->path);
-    return FATE_NOT_ROTATED;
+    return WRITE_NOT_ROTATED;
 }
 
 /* Once poll has seen room in a pipe, a write of PIPE_BUF bytes does not block. */
@@ -234,37 +243,37 @@ static bool write_stream(struct writer *writer, struct slice line, struct fault 
     return true;
 }
 
-static enum fate write_line(struct writer *writer, struct slice line, struct fault *fault)
+static enum write_result write_line(struct writer *writer, struct slice line, struct fault *fault)
 {
     for (size_t reopens = 0; reopens < REOPENS_MAX; reopens++) {
         if (writer->fd < 0 && !open_file(writer, fault)) {
             fault_format(fault, 0, "records are being lost: %s", fault->text);
-            return FATE_LOST;
+            return WRITE_LOST;
         }
         if (writer->is_stream)
-            return write_stream(writer, line, fault) ? FATE_WRITTEN : FATE_LOST;
+            return write_stream(writer, line, fault) ? WRITE_DONE : WRITE_LOST;
 
-        const enum fate fate = write_file(writer, line, lock(writer), fault);
+        const enum write_result result = write_file(writer, line, lock(writer), fault);
         (void)flock(writer->fd, LOCK_UN);
-        if (fate != FATE_REOPEN)
-            return fate;
+        if (result != WRITE_REOPEN)
+            return result;
         storage_close(&writer->fd);
     }
     fault_format(fault, 0, "records are being lost: the log %s keeps moving", writer->path);
-    return FATE_LOST;
+    return WRITE_LOST;
 }
 
 bool writer_add(struct writer *writer, const struct record *record, struct fault *fault)
 {
     AUTO_BUFFER struct buffer line = {0};
-    const enum fate before = writer->last;
+    const enum write_result before = writer->last;
 
     buffer_add_byte(&line, '\n');
     record_format(record, &line);
     if (line.failed)
         fault_format(fault, ENOMEM, "records are being lost");
-    writer->last = line.failed ? FATE_LOST : write_line(writer, buffer_slice(&line), fault);
-    return writer->last == FATE_WRITTEN || writer->last == before;
+    writer->last = line.failed ? WRITE_LOST : write_line(writer, buffer_slice(&line), fault);
+    return writer->last == WRITE_DONE || writer->last == before;
 }
 
 void writer_free(struct writer *writer)

@@ -1,12 +1,14 @@
 #include "proxy/proxy.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "policy/base/helper.h"
 #include "proxy/control/link.h"
 #include "proxy/control/settings.h"
-#include "proxy/process/process.h"
+#include "proxy/control/startup.h"
 
 struct proxy {
     struct link link;
@@ -15,47 +17,46 @@ struct proxy {
     bool standalone;
 };
 
-static bool spawn(struct link *link, struct process_start *start, struct fault *fault)
+static bool spawn(struct link *link, struct fault *fault)
 {
-    sigset_t all;
-    sigset_t before;
     int ends[2];
 
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) != 0)
+    if (!message_pair(ends, O_NONBLOCK))
         return fault_errno(fault, "cannot start the proxy: socketpair");
     link->socket = ends[0];
-    start->socket = ends[1];
-    start->supervisor = getpid();
 
-    /* The child must run none of the supervisor's handlers. */
-    (void)sigfillset(&all);
-    (void)pthread_sigmask(SIG_SETMASK, &all, &before);
-    const pid_t pid = fork();
-    if (pid == 0)
-        process_main(start);
-    if (pid < 0)
-        (void)fault_errno(fault, "cannot start the proxy: fork");
-    (void)pthread_sigmask(SIG_SETMASK, &before, NULL);
+    const pid_t pid = helper_start(PROXY_PROCESS_NAME, ends[1], fault);
     (void)close(ends[1]);
     link->pid = pid > 0 ? pid : 0;
     return pid > 0;
 }
 
+static bool send_parts(struct link *link, struct slice bytes, struct fault *fault)
+{
+    for (size_t done = 0; done < bytes.length; done += CONTROL_BODY_MAX) {
+        struct slice part = slice_skip(bytes, done);
+
+        if (part.length > CONTROL_BODY_MAX)
+            part.length = CONTROL_BODY_MAX;
+        if (!link_send(link, (struct control){CONTROL_PART, done > 0, part}, NULL, 0, fault))
+            return false;
+    }
+    return true;
+}
+
 static bool launch(struct proxy *proxy, const struct proxy_setup *setup, struct fault *fault)
 {
-    struct process_start start = {.setup = setup};
-    bool launched = false;
+    struct secrets *secrets =
+        secrets_new(setup->policy, setup->secret_values, setup->standalone, fault);
+    AUTO_WIPE struct buffer startup = {0};
+    const bool is_gathered = secrets != NULL && startup_gather(setup, secrets, &startup, fault);
 
-    start.secrets = secrets_new(setup->policy, setup->secret_values, setup->standalone, fault);
-    if (start.secrets != NULL &&
-        settings_gather(setup->policy, setup->standalone, false, &start.settings, fault)) {
-        secrets_variables(start.secrets, &proxy->stand_ins);
-        launched =
-            proxy->stand_ins.failed ? fault_memory(fault) : spawn(&proxy->link, &start, fault);
-    }
-    buffer_wipe(&start.settings);
-    secrets_free(start.secrets);
-    return launched;
+    if (is_gathered)
+        secrets_variables(secrets, &proxy->stand_ins);
+    secrets_free(secrets);
+    return is_gathered && (!proxy->stand_ins.failed || fault_memory(fault)) &&
+           spawn(&proxy->link, fault) && send_parts(&proxy->link, buffer_slice(&startup), fault) &&
+           link_send(&proxy->link, (struct control){.kind = CONTROL_START}, NULL, 0, fault);
 }
 
 struct proxy *proxy_start(struct event_base *base, const struct proxy_setup *setup,
@@ -100,6 +101,13 @@ bool proxy_adopt(struct proxy *proxy, enum proxy_socket kind, int fd, struct fau
                      fault);
 }
 
+bool proxy_adopt_shared(struct proxy *proxy, int fd, const char *token, struct fault *fault)
+{
+    return link_send(&proxy->link,
+                     (struct control){CONTROL_ADOPT, PROXY_SOCKET_FRONT, slice_of(token)}, &fd, 1,
+                     fault);
+}
+
 bool proxy_serve(struct proxy *proxy, int fd, const struct target *target, struct fault *fault)
 {
     char text[TARGET_TEXT_SIZE] = "";
@@ -120,19 +128,12 @@ bool proxy_join(struct proxy *proxy, int one, int other, struct fault *fault)
 
 bool proxy_reload(struct proxy *proxy, const struct policy *policy, struct fault *fault)
 {
-    struct buffer settings = {0};
-    bool sent = secrets_may_follow(proxy->first, policy, fault) &&
-                settings_gather(policy, proxy->standalone, true, &settings, fault);
+    AUTO_WIPE struct buffer settings = {0};
 
-    for (size_t done = 0; sent && done < settings.length; done += CONTROL_BODY_MAX) {
-        struct slice part = slice_skip(buffer_slice(&settings), done);
-        if (part.length > CONTROL_BODY_MAX)
-            part.length = CONTROL_BODY_MAX;
-        sent =
-            link_send(&proxy->link, (struct control){CONTROL_PART, done > 0, part}, NULL, 0, fault);
-    }
-    buffer_wipe(&settings);
-    return sent && link_request(&proxy->link, CONTROL_RELOAD, fault);
+    return secrets_may_follow(proxy->first, policy, fault) &&
+           settings_gather(policy, proxy->standalone, &settings, fault) &&
+           send_parts(&proxy->link, buffer_slice(&settings), fault) &&
+           link_request(&proxy->link, CONTROL_RELOAD, fault);
 }
 
 void proxy_answer(struct proxy *proxy, uint32_t id, bool allow, const char *why_not)

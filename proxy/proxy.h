@@ -10,21 +10,7 @@
 
 #include "logs/record.h"
 #include "policy/config/policy.h"
-
-enum proxy_socket {
-    PROXY_SOCKET_FRONT,       /* a listener for HTTP and SOCKS5 */
-    PROXY_SOCKET_TRANSPARENT, /* a listener whose connections' local address is their target */
-    PROXY_SOCKET_DNS_UDP,
-    PROXY_SOCKET_DNS_TCP,
-    PROXY_SOCKET_METRICS,
-};
-
-/* The stub resolver answers from 198.18.0.0/15, less the first 256, which are the sandbox's. */
-#define PROXY_SYNTHETIC_NETWORK 0xc6120000U
-enum {
-    PROXY_SYNTHETIC_BITS = 15,
-    PROXY_SYNTHETIC_RESERVED = 256
-};
+#include "policy/net/endpoints.h"
 
 struct proxy_events {
     void *context;
@@ -32,12 +18,15 @@ struct proxy_events {
     void (*on_record)(void *context, struct record *record);
     /* Requests for this target wait, as one question, for proxy_answer. */
     void (*on_question)(void *context, uint32_t id, const struct target *target,
-                        const char *client);
+                        const char *program, const char *client);
     /* The question timed out, lost its last request, or was settled by new rules. */
     void (*on_question_gone)(void *context, uint32_t id);
     void (*on_notice)(void *context, const char *text);
     /* The process has ended and been reaped. `problem` is NULL after proxy_drain. */
     void (*on_exit)(void *context, const char *problem);
+    /* Which program inside has that socket: one printable word. It may leave `name` empty. */
+    void (*name_program)(void *context, const struct socket_ends *ends,
+                         char name[RECORD_NAME_SIZE]);
 };
 
 struct proxy_setup {
@@ -50,9 +39,13 @@ struct proxy_setup {
 
 struct proxy;
 
+/* The proxy process is this program, executed under this name. main then calls proxy_process. */
+#define PROXY_PROCESS_NAME "postern-proxy"
+int proxy_process(void);
+
 /*
- * Forks the proxy, which confines itself, and does not wait for it. The caller may then wipe the
- * secrets. The proxy dies with the caller and is deaf to the terminal's signals.
+ * Executes the proxy, which confines itself, and does not wait for it. The caller may then wipe the
+ * secrets. The proxy dies with the caller and ignores the terminal's signals.
  */
 struct proxy *proxy_start(struct event_base *base, const struct proxy_setup *setup,
                           struct fault *fault);
@@ -67,8 +60,14 @@ bool proxy_await(struct proxy *proxy, struct fault *fault);
 bool proxy_client_trust(struct proxy *proxy, struct list *variables, struct buffer *certificate,
                         struct fault *fault);
 
-/* The next three close the descriptors that they are given, whatever the result. */
+/* The next four close the descriptors that they are given, whatever the result. */
 bool proxy_adopt(struct proxy *proxy, enum proxy_socket kind, int fd, struct fault *fault);
+
+/*
+ * Adopts a front that other programs on this machine can reach too. From then on, the proxy serves
+ * only clients that give `token` as their password, under any name.
+ */
+bool proxy_adopt_shared(struct proxy *proxy, int fd, const char *token, struct fault *fault);
 
 /* Serves a connection accepted elsewhere: as a request for `target`, or with NULL as the front. */
 bool proxy_serve(struct proxy *proxy, int fd, const struct target *target, struct fault *fault);

@@ -8,8 +8,20 @@ _postern_presets() {
     "$1" presets 2>/dev/null | sed -n 's/^@\([[:alnum:]_.-]*\)  .*/\1/p'
 }
 
+_postern_logged_runs() {
+    "$1" log --runs 2>/dev/null | grep -Eo '^[0-9a-f]{8}'
+}
+
 _postern_rules() {
     _postern_offer -W "$(_postern_presets "$1" | sed 's/^/@/')"
+}
+
+_postern_runs() {
+    "$1" ps 2>/dev/null | sed -n 's/^\([0-9a-f]\{8\}\) .*/\1/p'
+}
+
+_postern_drafts() {
+    "$1" drafts 2>/dev/null | awk 'NR > 1 { print $1 }'
 }
 
 _postern() {
@@ -24,13 +36,22 @@ _postern() {
     fi
     help=$("$program" "$command" --help 2>/dev/null | sed -n '/^Options:/,/^$/p')
 
-    # The options of these two end at the first other word, which begins a command of its own.
-    if [[ $command == run || $command == escalate ]]; then
+    if [[ $cur == --draft=* ]]; then
+        cur=${cur#*=}
+        _postern_offer -W "$(_postern_drafts "$program")"
+        return
+    fi
+
+    # These run a command of their own: enter after "--", and the others at any word but an option.
+    if [[ $command == run || $command == escalate ||
+        ($command == enter && " ${words[*]:0:cword} " == *" -- "*) ]]; then
         for ((at = 2; at <= cword; at++)); do
             if ((at < cword)) && [[ ${words[at]} == -- ]]; then
                 ((at++))
             elif [[ ${words[at]} == -* ]]; then
                 [[ $help != *"  ${words[at]} "[!\ ]* ]] || ((at++))
+                continue
+            elif [[ $command == enter ]]; then
                 continue
             fi
             # COMP_WORDS is also split at = and :, so count back from the end.
@@ -44,16 +65,19 @@ _postern() {
     case $prev:$value in
     --mode:*) _postern_offer -W "network workspace strict" ;;
     --tier:*) _postern_offer -W "none proxy-only open" ;;
-    --shell:*) _postern_offer -W "sh fish" ;;
-    --run:*) _postern_offer -W last ;;
+    --shell:*) _postern_offer -W "sh fish powershell cmd" ;;
+    --run:*) _postern_offer -W "last $(_postern_logged_runs "$program")" ;;
+    --command:*) _postern_offer -c ;;
+    --env:*) _postern_offer -e ;;
     *:FILE | *:PATH) _filedir ;;
     *:DIR) _filedir -d ;;
     *:RULE) _postern_rules "$program" ;;
     *:) case $command:$cur in
-        *:-*) _postern_offer -W "$(awk '$1 ~ /^--/ { print $1 }' <<<"$help")" ;;
+        *:-*) _postern_offer -W "$(awk '$1 ~ /^--/ { sub(/\[.*/, ""); print $1 }' <<<"$help")" ;;
         allow:* | deny:*) _postern_rules "$program" ;;
         presets:*) _postern_offer -W "$(_postern_presets "$program")" ;;
-        import:*) _filedir ;;
+        enter:* | stop:* | publish:*) _postern_offer -W "$(_postern_runs "$program")" ;;
+        import:* | diff:* | apply:* | discard:* | undo:*) _filedir ;;
         esac ;;
     esac
 }

@@ -6,26 +6,28 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "launcher/approval/plea.h"
+#include "launcher/approval/escalation_request.h"
 #include "launcher/supervisor/child.h"
 #include "logs/message.h"
-#include "policy/config/storage.h"
+#include "policy/base/clock.h"
+#include "policy/base/fd.h"
+#include "policy/base/loop.h"
+#include "policy/base/storage.h"
 #include "policy/files/outside.h"
-#include "policy/time/clock.h"
-#include "policy/time/loop.h"
 
 enum {
     AT_ONCE_MAX = 4,
-    /* Each request is logged and may put up a prompt, so there is a limit on all of them. */
+    /* The command could flood the log and the user with requests, so their rate is limited. */
     REQUESTS_MAX = 30,
     REQUESTS_PERIOD_MS = 60000,
 };
 
 struct escalation {
     struct supervisor *supervisor; /* NULL in a free slot */
+    struct list *declined;         /* that of struct escalations */
     int connection;
     struct event *hangup, *timeout;
-    struct plea plea;
+    struct escalation_request request;
     struct buffer program;
     uint32_t queued_id; /* 0 unless a person is being asked */
     bool is_approved;
@@ -37,7 +39,8 @@ struct escalations {
     struct supervisor *supervisor;
     struct escalation open[AT_ONCE_MAX];
     int64_t period_end;
-    unsigned requests; /* in this period */
+    unsigned requests;    /* in this period */
+    struct list declined; /* the commands refused for the whole run: one for each such answer */
 };
 
 static void note(const struct escalation *escalation, const char *outcome, const char *detail,
@@ -50,9 +53,9 @@ static void note(const struct escalation *escalation, const char *outcome, const
     (void)slice_copy(slice_of(detail), record.detail, sizeof(record.detail));
     /* Arguments are logged only once they have been approved. */
     if (escalation->is_approved)
-        record_set_escalated(&record, escalation->plea.words.at);
-    else if (escalation->plea.words.count > 0)
-        record_set_escalated(&record, (char *const[]){escalation->plea.words.at[0], NULL});
+        record_set_escalated(&record, escalation->request.words.at);
+    else if (escalation->request.words.count > 0)
+        record_set_escalated(&record, (char *const[]){escalation->request.words.at[0], NULL});
     if (rule != NULL)
         record_set_rule(&record, &(struct verdict){.file = rule->file, .line = rule->line});
     if (escalation->started > 0)
@@ -66,7 +69,7 @@ static void reply(int connection, int status, const char *text)
 
     buffer_add_byte(&message, (char)status);
     buffer_add_text(&message, text);
-    /* A caller that has gone, or does not read, loses its answer and nothing else. */
+    /* A failed send only means that the caller has gone or is not reading. */
     (void)message_send(connection, buffer_slice(&message), NULL, 0);
 }
 
@@ -78,7 +81,7 @@ static void finish(struct escalation *escalation, int status, const char *text)
     loop_drop(&escalation->hangup);
     loop_drop(&escalation->timeout);
     storage_close(&escalation->connection);
-    list_free(&escalation->plea.words);
+    list_free(&escalation->request.words);
     buffer_free(&escalation->program);
     *escalation = (struct escalation){0};
 }
@@ -89,7 +92,10 @@ static void refuse(struct escalation *escalation, const char *outcome, const cha
     finish(escalation, STATUS_BLOCKED, why);
 }
 
-/* The fault may repeat the command's own words, so the log gets only `detail`. */
+/*
+ * The caller is told the whole fault. That may quote the command's arguments, so the log gets only
+ * `detail`.
+ */
 static void fail(struct escalation *escalation, int status, const char *detail,
                  const struct fault *fault)
 {
@@ -119,7 +125,7 @@ static bool make_pipes(struct message_fds *inside, struct message_fds *outside)
         const bool is_input = stream == STDIN_FILENO;
         int ends[2];
 
-        if (pipe2(ends, O_CLOEXEC) != 0)
+        if (!fd_pipe(ends, 0))
             return false;
         inside->at[inside->count++] = ends[is_input];
         outside->at[outside->count++] = ends[!is_input];
@@ -145,7 +151,7 @@ static void start(struct escalation *escalation)
     const struct child_request request = {
         .policy = escalation->supervisor->launched,
         .program = escalation->program.at,
-        .words = escalation->plea.words.at,
+        .words = escalation->request.words.at,
         .folder = folder_of(escalation),
         .streams = {outside.at[0], outside.at[1], outside.at[2]},
         .on_exit = on_exit_status,
@@ -157,7 +163,7 @@ static void start(struct escalation *escalation)
         fail(escalation, STATUS_BLOCKED, "the program could not be run", &fault);
 }
 
-/* With no `pregrant`, a person approved. */
+/* `pregrant` is the line that approved the request, or NULL if a person did. */
 static void approve(struct escalation *escalation, const struct item *pregrant)
 {
     escalation->is_approved = true;
@@ -166,12 +172,27 @@ static void approve(struct escalation *escalation, const struct item *pregrant)
     start(escalation);
 }
 
+static void add_command_line(const struct escalation *escalation, struct buffer *out)
+{
+    for (size_t i = 0; i < escalation->request.words.count; i++) {
+        buffer_add_shell_word(out, escalation->request.words.at[i]);
+        buffer_add_byte(out, ' ');
+    }
+}
+
 static void on_choice(void *context, enum choice choice)
 {
+    AUTO_BUFFER struct buffer line = {0};
+    const struct escalation *escalation = context;
+
+    if (choice == CHOICE_NOT_THIS_RUN) {
+        add_command_line(escalation, &line);
+        list_add(escalation->declined, buffer_slice(&line));
+    }
     if (choice == CHOICE_ONCE)
         approve(context, NULL);
     else
-        refuse(context, "refused", "the user said no");
+        refuse(context, "refused", RECORD_DECLINED);
 }
 
 static void on_timeout(evutil_socket_t fd, short what, void *context)
@@ -196,10 +217,16 @@ static void on_hangup(evutil_socket_t fd, short what, void *context)
 static void ask_person(struct escalation *escalation)
 {
     const struct supervisor *supervisor = escalation->supervisor;
+    AUTO_BUFFER struct buffer line = {0};
     struct question question;
 
-    if (!plea_question(&escalation->plea, escalation->program.at, folder_of(escalation),
-                       &question)) {
+    add_command_line(escalation, &line);
+    if (list_has(escalation->declined, buffer_text(&line))) {
+        refuse(escalation, "refused", RECORD_DECLINED " for this run");
+        return;
+    }
+    if (!escalation_request_question(&escalation->request, escalation->program.at,
+                                     folder_of(escalation), &question)) {
         refuse(escalation, "refused", "the command is too long to be shown whole");
         return;
     }
@@ -215,12 +242,13 @@ static void consider(struct escalation *escalation, struct slice request)
     const struct supervisor *supervisor = escalation->supervisor;
     struct fault fault;
 
-    if (!plea_parse(&escalation->plea, request, &fault)) {
+    if (!escalation_request_parse(&escalation->request, request, &fault)) {
         refuse(escalation, "refused", fault.text);
         return;
     }
+    escalation->request.is_from_draft = supervisor->launched->filesystem.changes == CHANGES_DRAFT;
     note(escalation, "requested", "", NULL);
-    if (!outside_find(supervisor->launched, escalation->plea.words.at[0], &escalation->program,
+    if (!outside_find(supervisor->launched, escalation->request.words.at[0], &escalation->program,
                       &fault)) {
         const bool is_missing = errno == ENOENT;
         fail(escalation, is_missing ? STATUS_MISSING : STATUS_BLOCKED,
@@ -230,7 +258,8 @@ static void consider(struct escalation *escalation, struct slice request)
     escalation->hangup =
         loop_watch(supervisor->base, escalation->connection, EV_READ, on_hangup, escalation);
 
-    const struct item *pregrant = plea_pregrant(&escalation->plea, supervisor->policy);
+    const struct item *pregrant =
+        escalation_request_pregrant(&escalation->request, supervisor->policy);
     if (escalation->hangup == NULL || escalation->program.failed)
         refuse(escalation, "failed", "out of memory");
     else if (pregrant != NULL)
@@ -248,9 +277,11 @@ struct escalations *escalations_new(struct supervisor *supervisor)
     return escalations;
 }
 
-void escalations_request(struct escalations *escalations, int connection, struct slice request)
+void escalations_accept(struct escalations *escalations, int connection, struct slice request)
 {
-    struct escalation arrived = {.supervisor = escalations->supervisor, .connection = connection};
+    struct escalation arrived = {.supervisor = escalations->supervisor,
+                                 .declined = &escalations->declined,
+                                 .connection = connection};
     static const char too_often[] = "too many requests; try again in a minute";
 
     if (clock_now_ms() >= escalations->period_end) {
@@ -280,5 +311,6 @@ void escalations_free(struct escalations *escalations)
     for (size_t i = 0; i < AT_ONCE_MAX; i++)
         if (escalations->open[i].supervisor != NULL)
             abandon(&escalations->open[i], "the run ended");
+    list_free(&escalations->declined);
     free(escalations);
 }

@@ -13,6 +13,6 @@ struct escalations;
 struct escalations *escalations_new(struct supervisor *supervisor);
 
 /* Takes `connection`. Closing its other end withdraws the request, or ends the command. */
-void escalations_request(struct escalations *escalations, int connection, struct slice request);
+void escalations_accept(struct escalations *escalations, int connection, struct slice request);
 
 void escalations_free(struct escalations *escalations);

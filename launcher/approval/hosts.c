@@ -6,10 +6,10 @@
 
 #include "launcher/supervisor/child.h"
 #include "logs/hint.h"
+#include "policy/base/clock.h"
+#include "policy/base/loop.h"
 #include "policy/config/edit.h"
 #include "policy/files/outside.h"
-#include "policy/time/clock.h"
-#include "policy/time/loop.h"
 
 enum {
     WAITING_MAX = 64,
@@ -34,7 +34,7 @@ struct waiting {
     uint32_t id;
     uint32_t queued_id;
     struct target target;
-    char client[RECORD_NAME_SIZE];
+    char program[RECORD_NAME_SIZE], client[RECORD_NAME_SIZE];
     struct child *hook;
     struct event *hook_timeout;
 };
@@ -49,9 +49,10 @@ struct hosts {
     struct waiting waiting[WAITING_MAX];
     struct refusal refusals[REFUSALS_MAX];
     size_t next_refusal;
+    struct list declined; /* the rules of those refused for the whole run: one for each answer */
 };
 
-static const char said_no[] = "the user said no";
+static const char said_no[] = RECORD_DECLINED;
 
 static void end_hook(struct waiting *waiting)
 {
@@ -68,7 +69,7 @@ static void release(struct waiting *waiting)
     waiting->stage = STAGE_FREE;
 }
 
-/* With no `why_not`, allows. */
+/* Answers the proxy: a refusal for the reason `why_not`, or a yes if that is NULL. */
 static void settle(struct waiting *waiting, const char *why_not)
 {
     release(waiting);
@@ -83,8 +84,9 @@ static void remember_refusal(struct hosts *hosts, const struct target *target)
     refusal->until = clock_now_ms() + clock_limit("APPROVAL", REFUSAL_MS);
 }
 
-static bool was_just_refused(const struct hosts *hosts, const struct target *target)
+static bool was_refused(const struct hosts *hosts, const struct target *target)
 {
+    AUTO_BUFFER struct buffer rule = {0};
     char text[TARGET_TEXT_SIZE];
 
     (void)target_format(target, text);
@@ -92,7 +94,37 @@ static bool was_just_refused(const struct hosts *hosts, const struct target *tar
         if (strcmp(hosts->refusals[i].target, text) == 0 &&
             clock_now_ms() < hosts->refusals[i].until)
             return true;
-    return false;
+    hint_rule(target, &rule);
+    return list_has(&hosts->declined, buffer_text(&rule));
+}
+
+/* Refuses the host for the rest of the run, on both web ports, and where it is waiting already. */
+static void decline(struct hosts *hosts, const struct target *target)
+{
+    AUTO_BUFFER struct buffer rule = {0};
+
+    hint_rule(target, &rule);
+    list_add(&hosts->declined, buffer_slice(&rule));
+    for (struct waiting *each = hosts->waiting; each < hosts->waiting + WAITING_MAX; each++)
+        if (each->stage == STAGE_PERSON && was_refused(hosts, &each->target))
+            settle(each, said_no);
+}
+
+static bool keep_denial(const struct policy *policy, const struct target *target,
+                        struct fault *fault)
+{
+    AUTO_BUFFER struct buffer rule = {0};
+    char text[TARGET_TEXT_SIZE];
+    bool changed;
+
+    /* A bare name would also take away the ports that are allowed. */
+    if (rules_judge(policy->network.rules, NULL, target).reason == REASON_PORT)
+        buffer_add_text(&rule, target_format(target, text));
+    else
+        hint_rule(target, &rule);
+    if (rule.failed)
+        return fault_memory(fault);
+    return edit_rule(policy, &(struct edit){.key = EDIT_DENY, .rule = rule.at}, &changed, fault);
 }
 
 static bool keep_rule(struct supervisor *supervisor, const struct target *target,
@@ -110,7 +142,10 @@ static bool keep_rule(struct supervisor *supervisor, const struct target *target
         if (!edit_rule(supervisor->policy, &edit, &changed, fault) ||
             !supervisor_reload(supervisor, fault))
             return false;
-        /* Otherwise the file is one that is read at launch only. */
+        /*
+         * The rule is not yet in force if its file is read only at launch. It is then also granted
+         * for this run.
+         */
         if (rules_judge(supervisor->policy->network.rules, NULL, target).outcome == OUTCOME_ALLOW)
             return true;
     }
@@ -129,11 +164,17 @@ static void on_choice(void *context, enum choice choice)
     release(waiting);
     if (choice == CHOICE_NO)
         remember_refusal(hosts, &target);
+    if (choice == CHOICE_NOT_THIS_RUN || choice == CHOICE_NEVER)
+        decline(hosts, &target);
+    if (choice == CHOICE_NEVER && !keep_denial(hosts->supervisor->policy, &target, &fault))
+        console_say(hosts->supervisor->console, "%s is refused for this run only: %s", target.host,
+                    fault.text);
     /* The rule comes first, so that the command's next request finds it in force. */
-    if (choice >= CHOICE_RUN && !keep_rule(hosts->supervisor, &target, choice, &fault))
+    if (choice_is_yes(choice) && choice != CHOICE_ONCE &&
+        !keep_rule(hosts->supervisor, &target, choice, &fault))
         console_say(hosts->supervisor->console, "%s is allowed only this once: %s", target.host,
                     fault.text);
-    proxy_answer(hosts->supervisor->proxy, id, choice != CHOICE_NO, said_no);
+    proxy_answer(hosts->supervisor->proxy, id, choice_is_yes(choice), said_no);
 }
 
 static void ask_person(struct waiting *waiting)
@@ -141,12 +182,15 @@ static void ask_person(struct waiting *waiting)
     const struct supervisor *supervisor = waiting->hosts->supervisor;
     const char *workspace =
         supervisor->command != NULL ? supervisor->policy->places.workspace : NULL;
+    const bool files_count = !supervisor->policy->only;
     struct question question = {
         .offered = {[CHOICE_NO] = true,
                     [CHOICE_ONCE] = true,
                     [CHOICE_RUN] = true,
-                    [CHOICE_HERE] = workspace != NULL,
-                    [CHOICE_ALWAYS] = true},
+                    [CHOICE_HERE] = files_count && workspace != NULL,
+                    [CHOICE_ALWAYS] = files_count,
+                    [CHOICE_NOT_THIS_RUN] = true,
+                    [CHOICE_NEVER] = true},
     };
     char text[TARGET_TEXT_SIZE];
     AUTO_BUFFER struct buffer lines = {0};
@@ -157,6 +201,7 @@ static void ask_person(struct waiting *waiting)
                   "  host       %s\n",
                   target_format(&waiting->target, text));
     question_add_line(&lines, "client", waiting->client);
+    question_add_line(&lines, "program", waiting->program);
     question_add_line(&lines, "command", supervisor->command);
     question_add_line(&lines, "workspace", workspace);
 
@@ -202,7 +247,7 @@ static bool start_hook(struct waiting *waiting, struct fault *fault)
     list_add(&words, slice_of(waiting->target.host));
     list_printf(&words, "%u", waiting->target.port);
 
-    /* Half of the time is kept for the person. */
+    /* The hook gets half of the timeout, so that a person can still answer if it hangs. */
     waiting->hook_timeout = evtimer_new(supervisor->base, on_hook_timeout, waiting);
     if (words.failed ||
         !loop_timer(waiting->hook_timeout, (int64_t)supervisor->policy->approval.timeout_ms / 2))
@@ -252,7 +297,8 @@ struct hosts *hosts_new(struct supervisor *supervisor)
     return hosts;
 }
 
-void hosts_ask(struct hosts *hosts, uint32_t id, const struct target *target, const char *client)
+void hosts_ask(struct hosts *hosts, uint32_t id, const struct target *target, const char *program,
+               const char *client)
 {
     struct waiting *waiting = hosts->waiting;
 
@@ -264,10 +310,11 @@ void hosts_ask(struct hosts *hosts, uint32_t id, const struct target *target, co
     }
     *waiting =
         (struct waiting){.hosts = hosts, .stage = STAGE_BEFORE_HOOK, .id = id, .target = *target};
+    (void)slice_copy(slice_of(program), waiting->program, sizeof(waiting->program));
     (void)slice_copy(slice_of(client != NULL ? client : ""), waiting->client,
                      sizeof(waiting->client));
 
-    if (was_just_refused(hosts, target))
+    if (was_refused(hosts, target))
         settle(waiting, said_no);
     else if (hosts->supervisor->launched->approval.hook != NULL)
         start_hooks(hosts);
@@ -289,5 +336,6 @@ void hosts_free(struct hosts *hosts)
         return;
     for (size_t i = 0; i < WAITING_MAX; i++)
         release(&hosts->waiting[i]);
+    list_free(&hosts->declined);
     free(hosts);
 }

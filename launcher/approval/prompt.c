@@ -7,7 +7,7 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-#include "policy/time/loop.h"
+#include "policy/base/loop.h"
 
 enum {
     CODE_DIGITS = 4,
@@ -48,21 +48,34 @@ static bool make_code(struct prompt *prompt)
     return true;
 }
 
-static void compose(const struct prompt *prompt, struct buffer *page)
+/* "never" is written to the user's file, so like a yes it must not come from a stray key. */
+static bool needs_code(enum choice choice)
 {
-    const int width = (int)strlen(prompt->code);
-
-    buffer_printf(page, "postern asks:\n\n%s\n", prompt->question->text);
-    for (enum choice each = CHOICE_ONCE; each < CHOICE_COUNT; each++)
-        if (prompt->question->offered[each])
-            buffer_printf(page, "  %c%s   yes, %s\n", choice_letter(each), prompt->code,
-                          choice_label(each));
-    buffer_printf(
-        page, "  %c%*s   %s\n\n%sType your answer, then Enter: ", choice_letter(CHOICE_NO), width,
-        "", choice_label(CHOICE_NO), prompt->wrong_tries > 0 ? "That was none of them. " : "");
+    return choice_is_yes(choice) || choice == CHOICE_NEVER;
 }
 
-/* No character takes more cells than bytes, so this never counts too few rows. */
+static void add_choice(const struct prompt *prompt, enum choice choice, const char *prefix,
+                       struct buffer *page)
+{
+    if (prompt->question->offered[choice])
+        buffer_printf(page, "  %c%-*s   %s%s\n", choice_letter(choice), (int)strlen(prompt->code),
+                      needs_code(choice) ? prompt->code : "", prefix, choice_label(choice));
+}
+
+static void compose(const struct prompt *prompt, struct buffer *page)
+{
+    buffer_printf(page, "postern asks:\n\n%s\n", prompt->question->text);
+    for (enum choice each = CHOICE_ONCE; each < CHOICE_COUNT; each++)
+        if (choice_is_yes(each))
+            add_choice(prompt, each, "yes, ", page);
+    add_choice(prompt, CHOICE_NO, "", page);
+    add_choice(prompt, CHOICE_NOT_THIS_RUN, "no, ", page);
+    add_choice(prompt, CHOICE_NEVER, "no, ", page);
+    buffer_printf(page, "\n%sType your answer, then Enter: ",
+                  prompt->wrong_tries > 0 ? "That was none of them. " : "");
+}
+
+/* Counts bytes as columns. That can only overestimate, so a page that passes does fit. */
 static bool fits(struct slice page, const struct winsize *size)
 {
     struct slice line;
@@ -95,14 +108,18 @@ static bool draw(struct prompt *prompt)
 static bool judge_line(struct prompt *prompt, enum choice *choice)
 {
     const struct slice line = slice_trim((struct slice){prompt->typed, prompt->typed_length});
+    enum choice chosen;
 
     prompt->typed_length = 0;
     *choice = CHOICE_NO;
-    if (slice_is_nocase(line, "n") || slice_is_nocase(line, "no"))
+    if (slice_is_nocase(line, "no"))
         return true;
-    if (line.length > 0 && slice_is(slice_trim(slice_skip(line, 1)), prompt->code) &&
-        question_choose(prompt->question, line.at[0], choice))
+    if (line.length > 0 && question_choose(prompt->question, line.at[0], &chosen) &&
+        (slice_is(slice_trim(slice_skip(line, 1)), prompt->code) ||
+         (line.length == 1 && !needs_code(chosen)))) {
+        *choice = chosen;
         return true;
+    }
     return ++prompt->wrong_tries >= TRIES_MAX || !make_code(prompt);
 }
 

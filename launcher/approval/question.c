@@ -11,7 +11,14 @@ static const struct {
     [CHOICE_RUN] = {'r', "for this run"},
     [CHOICE_HERE] = {'h', "always in this workspace"},
     [CHOICE_ALWAYS] = {'a', "always"},
+    [CHOICE_NOT_THIS_RUN] = {'x', "not this run"},
+    [CHOICE_NEVER] = {'d', "never"},
 };
+
+bool choice_is_yes(enum choice choice)
+{
+    return choice >= CHOICE_ONCE && choice <= CHOICE_ALWAYS;
+}
 
 char choice_letter(enum choice choice)
 {

@@ -1,8 +1,8 @@
 /* Something that only a person may decide, and the answers that they can give. */
 #pragma once
 
+#include "policy/base/buffer.h"
 #include "policy/net/target.h"
-#include "policy/text/buffer.h"
 
 enum {
     QUESTION_TEXT_SIZE = 32768
@@ -15,6 +15,8 @@ enum choice {
     CHOICE_RUN,
     CHOICE_HERE,
     CHOICE_ALWAYS,
+    CHOICE_NOT_THIS_RUN,
+    CHOICE_NEVER,
     CHOICE_COUNT
 };
 
@@ -27,6 +29,7 @@ struct question {
     char text[QUESTION_TEXT_SIZE];  /* lines in which control characters are already visible */
 };
 
+bool choice_is_yes(enum choice choice);
 char choice_letter(enum choice choice);
 const char *choice_label(enum choice choice);
 

@@ -4,38 +4,38 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "launcher/approval/counter.h"
 #include "launcher/approval/prompt.h"
-#include "launcher/supervisor/server.h"
+#include "launcher/approval/review_socket.h"
 #include "logs/message.h"
-#include "policy/config/storage.h"
-#include "policy/time/clock.h"
-#include "policy/time/loop.h"
+#include "policy/base/clock.h"
+#include "policy/base/loop.h"
 
 enum {
     RETRY_MS = 250,
-    /* After Ctrl-C at a prompt the keyboard is the command's, for long enough to stop it. */
-    RESPITE_MS = 3000,
+    /*
+     * After Ctrl-C at a prompt no other is shown for this long, so that a second Ctrl-C reaches the
+     * command.
+     */
+    QUIET_AFTER_INTERRUPT_MS = 3000,
+    ALERT_GAP_MS = 3000,
 };
 
 struct entry {
     struct entry *next;
     queue_answered *answered;
     void *context;
-    bool is_announced;
+    bool is_announced, was_prompted;
     struct question question;
 };
 
 struct queue {
     struct queue_setup setup;
     struct entry *first; /* in the order asked, which is that of their ids */
-    uint32_t last_id;
+    uint32_t last_id, rung_id;
     struct event *turn, *resize;
-    int64_t quiet_until;
+    int64_t quiet_until, next_alert;
     struct prompt *prompt;
     uint32_t prompted_id;
-    int folder;
-    struct server *counter;
 };
 
 static void schedule(struct queue *queue, int64_t ms)
@@ -52,7 +52,7 @@ static void close_prompt(struct queue *queue)
     queue->prompted_id = 0;
 }
 
-/* What points to the entry with this id, or else the list's end. */
+/* Returns the pointer that holds the entry with this id, or the list's final NULL pointer. */
 static struct entry **find_link(struct queue *queue, uint32_t id)
 {
     struct entry **link = &queue->first;
@@ -98,19 +98,51 @@ static void on_interrupt(void *context)
 {
     struct queue *queue = context;
 
-    queue->quiet_until = clock_now_ms() + clock_limit("APPROVAL", RESPITE_MS);
+    queue->quiet_until = clock_now_ms() + clock_limit("APPROVAL", QUIET_AFTER_INTERRUPT_MS);
     while (queue->first != NULL)
         answer(queue, queue->first->question.id, CHOICE_NO);
 }
 
+static const char *describe(const struct entry *entry)
+{
+    return entry->question.is_escalation ? "a request to run" : "a request for";
+}
+
+/* The terminals of `postern enter` show no prompt, so they always hear of it. */
 static void announce(struct queue *queue, struct entry *entry)
 {
-    if (!entry->is_announced)
-        console_say(queue->setup.console,
-                    "%s %s is waiting; answer in another terminal: postern review",
-                    entry->question.is_escalation ? "a request to run" : "a request for",
-                    entry->question.subject);
-    entry->is_announced = true;
+    const bool is_prompted = queue->prompted_id == entry->question.id;
+    AUTO_BUFFER struct buffer line = {0};
+
+    buffer_printf(&line, "%s %s is waiting; answer in %s: postern review", describe(entry),
+                  entry->question.subject,
+                  is_prompted ? "the run's first terminal, or in another" : "another terminal");
+    if (is_prompted && !entry->is_announced && !entry->was_prompted)
+        console_tell_mirrors(queue->setup.console, buffer_text(&line));
+    else if (!is_prompted && !entry->is_announced)
+        console_say(queue->setup.console, "%s", buffer_text(&line));
+    entry->was_prompted |= is_prompted;
+    entry->is_announced |= !is_prompted;
+}
+
+/* One alert serves all that are waiting. Too soon after the last, it is put off, not dropped. */
+static void ring(struct queue *queue)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    const struct entry *entry = queue->first;
+
+    while (entry != NULL && entry->question.id <= queue->rung_id)
+        entry = entry->next;
+    if (entry == NULL)
+        return;
+    buffer_printf(&text, "%s %s is waiting", describe(entry), entry->question.subject);
+    if (clock_now_ms() < queue->next_alert ||
+        !terminal_alert(queue->setup.terminal, buffer_text(&text))) {
+        schedule(queue, RETRY_MS);
+        return;
+    }
+    queue->rung_id = queue->last_id;
+    queue->next_alert = clock_now_ms() + clock_limit("APPROVAL", ALERT_GAP_MS);
 }
 
 /* The question may no longer fit, so it is asked afresh. */
@@ -134,20 +166,18 @@ static void on_turn(evutil_socket_t fd, short what, void *context)
                                     (struct prompt_events){queue, on_choice, on_interrupt});
         if (queue->prompt != NULL)
             queue->prompted_id = each->question.id;
-        else
-            announce(queue, each);
+        announce(queue, each);
     }
     if (queue->prompt != NULL && queue->resize == NULL)
         queue->resize = loop_watch(queue->setup.base, SIGWINCH, EV_SIGNAL, on_resize, queue);
     if (queue->resize == NULL)
         queue_hide(queue);
+    ring(queue);
 }
 
-static void on_review(void *context, int connection, struct slice bytes)
+void queue_review(struct queue *queue, int fd, struct slice bytes)
 {
-    struct queue *queue = context;
-    AUTO_CLOSE int fd = connection;
-    struct counter_request request;
+    struct review_request request;
 
     if (bytes.length != sizeof(request))
         return;
@@ -155,7 +185,10 @@ static void on_review(void *context, int connection, struct slice bytes)
     if (request.is_answer) {
         const char is_waiting =
             (char)(request.choice < CHOICE_COUNT && *find_link(queue, request.id) != NULL);
-        /* A reviewer that has stopped waiting has told its user that the answer was not used. */
+        /*
+         * If the send fails, `postern review` has timed out and told the user that the answer was
+         * not used. So it must not be.
+         */
         if (message_send(fd, (struct slice){&is_waiting, 1}, NULL, 0) && is_waiting)
             answer(queue, request.id, request.choice);
         return;
@@ -169,18 +202,13 @@ static void on_review(void *context, int connection, struct slice bytes)
             fd, (struct slice){(const char *)&entry->question, sizeof(entry->question)}, NULL, 0);
 }
 
-static bool open_counter(struct queue *queue, struct fault *fault)
+size_t queue_count(const struct queue *queue)
 {
-    if (queue->folder < 0)
-        queue->folder = counter_open(queue->setup.state_folder, fault);
-    if (queue->folder < 0)
-        return false;
+    size_t count = 0;
 
-    const int listener = counter_listen(queue->folder, queue->setup.run, fault);
-    if (listener < 0)
-        return false;
-    queue->counter = server_new(queue->setup.base, listener, on_review, queue);
-    return queue->counter != NULL || fault_memory(fault);
+    for (const struct entry *entry = queue->first; entry != NULL; entry = entry->next)
+        count++;
+    return count;
 }
 
 struct queue *queue_new(struct queue_setup setup)
@@ -189,7 +217,7 @@ struct queue *queue_new(struct queue_setup setup)
 
     if (queue == NULL)
         return NULL;
-    *queue = (struct queue){.setup = setup, .folder = -1};
+    *queue = (struct queue){.setup = setup};
     queue->turn = evtimer_new(setup.base, on_turn, queue);
     if (queue->turn != NULL)
         return queue;
@@ -201,12 +229,9 @@ uint32_t queue_ask(struct queue *queue, const struct question *question, queue_a
                    void *context)
 {
     struct entry *entry = queue->last_id < UINT32_MAX ? calloc(1, sizeof(*entry)) : NULL;
-    struct fault fault;
 
     if (entry == NULL)
         return 0;
-    if (queue->counter == NULL && !open_counter(queue, &fault))
-        console_say(queue->setup.console, "%s", fault.text);
     entry->answered = answered;
     entry->context = context;
     entry->question = *question;
@@ -233,10 +258,6 @@ void queue_free(struct queue *queue)
         return;
     while (queue->first != NULL)
         queue_withdraw(queue, queue->first->question.id);
-    if (queue->counter != NULL)
-        counter_remove(queue->folder, queue->setup.run);
-    server_free(queue->counter);
-    storage_close(&queue->folder);
     loop_drop(&queue->turn);
     free(queue);
 }

@@ -8,8 +8,6 @@ struct queue_setup {
     struct event_base *base;
     struct terminal *terminal;
     struct console *console;
-    const char *state_folder;
-    const char *run;
 };
 
 typedef void queue_answered(void *context, enum choice choice);
@@ -27,6 +25,11 @@ uint32_t queue_ask(struct queue *queue, const struct question *question, queue_a
 
 /* Does nothing for a question that is no longer waiting. */
 void queue_withdraw(struct queue *queue, uint32_t id);
+
+size_t queue_count(const struct queue *queue);
+
+/* Answers one struct review_request on the connection `fd`, which stays the caller's. */
+void queue_review(struct queue *queue, int fd, struct slice bytes);
 
 /* Takes the prompt off the terminal, and puts it back when that is possible again. */
 void queue_hide(struct queue *queue);

@@ -9,8 +9,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "policy/base/loop.h"
+#include "policy/base/spawn.h"
 #include "policy/files/outside.h"
-#include "policy/time/loop.h"
 
 enum {
     GRACE_MS = 200,
@@ -61,7 +62,7 @@ static bool build_environment(const struct child_request *request, struct list *
 /* These two return an error number, as posix_spawn does. */
 static int describe_files(const struct child_request *request, posix_spawn_file_actions_t *files)
 {
-    int error = posix_spawn_file_actions_addchdir_np(files, request->folder);
+    int error = 0;
 
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO && error == 0; fd++)
         error = request->streams[fd] >= 0
@@ -99,8 +100,8 @@ static int spawn(const struct child_request *request, pid_t *pid)
         if (error == 0)
             error = describe_process(request, &process);
         if (error == 0)
-            error =
-                posix_spawn(pid, request->program, &files, &process, request->words, variables.at);
+            error = spawn_in(request->folder, pid, request->program, &files, &process,
+                             request->words, variables.at);
         (void)posix_spawnattr_destroy(&process);
     }
     (void)posix_spawn_file_actions_destroy(&files);

@@ -2,38 +2,44 @@
 
 #include <signal.h>
 #include <stdlib.h>
-#include <time.h>
 #include <unistd.h>
 
-#include "policy/time/clock.h"
-#include "policy/time/loop.h"
+#include "policy/base/clock.h"
+#include "policy/base/loop.h"
+#include "policy/base/wakeup.h"
 
 /* From SIGTERM at the time limit to SIGKILL. */
 enum {
     GRACE_MS = 2000
 };
 
-enum reach {
-    REACH_NOBODY,
-    REACH_COMMAND,
-    REACH_GROUP, /* as a terminal sends it */
+enum recipient {
+    TO_NOBODY,
+    TO_COMMAND,
+    TO_GROUP, /* as a terminal sends it */
 };
 
 static const struct {
     int number;
-    enum reach reach;
+    enum recipient recipient;
 } signals[] = {
-    {SIGTERM, REACH_COMMAND}, {SIGUSR1, REACH_COMMAND}, {SIGUSR2, REACH_COMMAND},
-    {SIGINT, REACH_GROUP},    {SIGQUIT, REACH_GROUP},   {SIGHUP, REACH_GROUP},
-    {SIGTSTP, REACH_GROUP},   {SIGCONT, REACH_GROUP},   {SIGWINCH, REACH_NOBODY},
+    {SIGTERM, TO_COMMAND}, {SIGUSR1, TO_COMMAND}, {SIGUSR2, TO_COMMAND},
+    {SIGINT, TO_GROUP},    {SIGQUIT, TO_GROUP},   {SIGHUP, TO_GROUP},
+    {SIGTSTP, TO_GROUP},   {SIGCONT, TO_GROUP},   {SIGWINCH, TO_NOBODY},
 };
 
+/* An interactive shell ignores SIGTERM, but saves its history and ends at SIGHUP. */
+static const struct {
+    int signal;
+    int64_t wait_ms;
+} ending[] = {{SIGTERM, 3000}, {SIGHUP, 2000}, {SIGKILL, 0}};
+
 struct job {
-    const struct supervisor *supervisor;
-    struct sandbox *sandbox;
+    struct job_setup setup;
     sigset_t handled;
     struct event *watches[COUNT_OF(signals)];
-    struct event *time_limit;
+    struct event *time_limit, *next_step;
+    size_t steps_taken; /* of `ending` */
     int64_t deadline;
     bool ran_out_of_time;
     bool was_asked_to_stop;
@@ -45,14 +51,14 @@ static void on_signal(evutil_socket_t number, short what, void *context)
 
     (void)what;
     if (number == SIGWINCH)
-        terminal_resize(job->supervisor->terminal);
+        terminal_resize(job->setup.terminal);
     if (number == SIGCONT)
-        terminal_resume(job->supervisor->terminal);
+        terminal_resume(job->setup.terminal);
     if (number == SIGTSTP || number == SIGCONT)
         job->was_asked_to_stop = number == SIGTSTP;
     for (size_t i = 0; i < COUNT_OF(signals); i++)
-        if (signals[i].number == number && signals[i].reach != REACH_NOBODY)
-            sandbox_signal(job->sandbox, number, signals[i].reach == REACH_GROUP);
+        if (signals[i].number == number && signals[i].recipient != TO_NOBODY)
+            job->setup.signal(job->setup.context, number, signals[i].recipient == TO_GROUP);
 }
 
 static void on_time_limit(evutil_socket_t fd, short what, void *context)
@@ -62,9 +68,9 @@ static void on_time_limit(evutil_socket_t fd, short what, void *context)
     (void)fd;
     (void)what;
     if (job->ran_out_of_time || !loop_timer(job->time_limit, clock_limit("JOB", GRACE_MS)))
-        sandbox_kill(job->sandbox);
+        job->setup.signal_all(job->setup.context, SIGKILL);
     else
-        sandbox_signal(job->sandbox, SIGTERM, true);
+        job->setup.signal(job->setup.context, SIGTERM, true);
     job->ran_out_of_time = true;
 }
 
@@ -77,7 +83,7 @@ static bool is_ignored(int number)
            action.sa_handler == SIG_IGN;
 }
 
-struct job *job_new(const struct supervisor *supervisor, struct fault *fault)
+struct job *job_new(const struct job_setup *setup, struct fault *fault)
 {
     struct job *job = calloc(1, sizeof(*job));
     bool is_ready = job != NULL && sigemptyset(&job->handled) == 0;
@@ -90,16 +96,15 @@ struct job *job_new(const struct supervisor *supervisor, struct fault *fault)
         free(job);
         return NULL;
     }
-    job->supervisor = supervisor;
+    job->setup = *setup;
     return job;
 }
 
-bool job_start(struct job *job, struct sandbox *sandbox, struct fault *fault)
+bool job_start(struct job *job, struct fault *fault)
 {
-    struct event_base *base = job->supervisor->base;
-    const uint64_t time_limit = job->supervisor->launched->limits[LIMIT_TIME].amount;
+    struct event_base *base = job->setup.base;
+    const uint64_t time_limit = job->setup.time_limit_ms;
 
-    job->sandbox = sandbox;
     for (size_t i = 0; i < COUNT_OF(signals); i++) {
         if (sigismember(&job->handled, signals[i].number) != 1)
             continue;
@@ -117,7 +122,10 @@ bool job_start(struct job *job, struct sandbox *sandbox, struct fault *fault)
            fault_errno(fault, "cannot set up signals");
 }
 
-/* Returns when continued, or at once if no shell is there to do that. */
+/*
+ * Suspends `whom`, as kill(2) names it, and returns once postern is continued. The kernel ignores
+ * the signal if no shell could continue it.
+ */
 static void stop(pid_t whom)
 {
     const struct sigaction plain = {.sa_handler = SIG_DFL};
@@ -132,42 +140,71 @@ static void stop(pid_t whom)
 /* Other processes inside may run on, so a stopped postern has to wake for the time limit. */
 static void stop_until_deadline(const struct job *job, pid_t whom)
 {
-    struct sigevent wake = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGCONT};
-    const struct itimerspec when = {.it_value.tv_sec = (time_t)(job->deadline / 1000) + 1};
-    timer_t timer;
+    struct wakeup *wakeup = clock_now_ms() < job->deadline ? wakeup_new(job->deadline) : NULL;
 
-    if (clock_now_ms() >= job->deadline || timer_create(CLOCK_MONOTONIC, &wake, &timer) != 0)
-        return;
-    if (timer_settime(timer, TIMER_ABSTIME, &when, NULL) == 0)
+    if (wakeup != NULL)
         stop(whom);
-    (void)timer_delete(timer);
+    wakeup_free(wakeup);
 }
 
 void job_follow_stop(struct job *job)
 {
-    struct terminal *terminal = job->supervisor->terminal;
+    struct terminal *terminal = job->setup.terminal;
 
-    /* With no terminal of its own to see Ctrl-Z on, the command cannot stop its supervisor. */
-    if (!job->was_asked_to_stop && !terminal_is_interactive(terminal))
+    /*
+     * postern follows a stop only if the user can have asked for it. Otherwise a command that stops
+     * itself could suspend its supervisor.
+     */
+    if (job->steps_taken > 0 || (!job->was_asked_to_stop && !terminal_is_interactive(terminal)))
         return;
 
-    /* A raw terminal has sent the signal to nobody outside, so the whole job is sent it now. */
+    /*
+     * Ctrl-Z on a raw terminal reached only the sandbox. The rest of the caller's pipeline has to
+     * be stopped too, so the signal goes to the whole process group.
+     */
     const pid_t whom = job->was_asked_to_stop ? getpid() : 0;
     job->was_asked_to_stop = false;
-    queue_hide(job->supervisor->queue);
+    if (job->setup.pause != NULL)
+        job->setup.pause(job->setup.context, true);
     terminal_suspend(terminal);
-    /* Processes inside may run on, and a stopped postern neither logs nor follows new rules. */
-    proxy_pause(job->supervisor->proxy, true);
     if (job->time_limit != NULL)
         stop_until_deadline(job, whom);
     else
         stop(whom);
-    proxy_pause(job->supervisor->proxy, false);
+    if (job->setup.pause != NULL)
+        job->setup.pause(job->setup.context, false);
     terminal_resume(terminal);
-    /* The limit comes before the command can run on, and perhaps end as if it had been in time. */
+    /*
+     * If the time limit passed meanwhile, enforce it before continuing the command, which could
+     * otherwise finish as if in time.
+     */
     if (job->time_limit != NULL && !job->ran_out_of_time && clock_now_ms() >= job->deadline)
         on_time_limit(-1, EV_TIMEOUT, job);
-    sandbox_signal(job->sandbox, SIGCONT, true);
+    job->setup.signal(job->setup.context, SIGCONT, true);
+}
+
+static void take_next_step(evutil_socket_t fd, short what, void *context)
+{
+    struct job *job = context;
+    const size_t step = job->steps_taken++;
+
+    (void)fd;
+    (void)what;
+    if (ending[step].signal == SIGKILL ||
+        !loop_timer(job->next_step, clock_limit("JOB", ending[step].wait_ms))) {
+        job->setup.signal_all(job->setup.context, SIGKILL);
+        return;
+    }
+    job->setup.signal_all(job->setup.context, ending[step].signal);
+    job->setup.signal_all(job->setup.context, SIGCONT); /* for those that are stopped */
+}
+
+void job_end(struct job *job)
+{
+    if (job->steps_taken > 0)
+        return;
+    job->next_step = evtimer_new(job->setup.base, take_next_step, job);
+    take_next_step(-1, EV_TIMEOUT, job);
 }
 
 bool job_ran_out_of_time(const struct job *job)
@@ -183,5 +220,6 @@ void job_free(struct job *job)
     for (size_t i = 0; i < COUNT_OF(signals); i++)
         loop_drop(&job->watches[i]);
     loop_drop(&job->time_limit);
+    loop_drop(&job->next_step);
     free(job);
 }

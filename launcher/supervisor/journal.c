@@ -21,6 +21,7 @@ struct journal {
     struct writer *writer;
     struct summary *summary;
     struct buffer lines;
+    uint64_t refusals;
     size_t refusals_shown;
     struct list failures_shown;
 };
@@ -58,7 +59,10 @@ static void stamp(const struct supervisor *supervisor, struct record *record)
 {
     const bool is_run = supervisor->command != NULL;
     const char *workspace = supervisor->launched->places.workspace;
+    struct target target;
 
+    record->muted = record->event == EVENT_REFUSED && record_target(record, &target) &&
+                    rules_mute(supervisor->policy->network.rules, &target);
     (void)slice_copy(slice_of(supervisor->run), record->run, sizeof(record->run));
     (void)slice_copy(slice_of(is_run ? supervisor->command : ""), record->command,
                      sizeof(record->command));
@@ -79,7 +83,10 @@ static void keep_line(struct buffer *lines, const struct record *record)
     buffer_consume(lines, lines->length - kept.length);
 }
 
-/* Most clients show a failure's code alone, and on the transparent route not even that. */
+/*
+ * The first failure of each host gets a line, since most clients show only a status code, or on the
+ * transparent route nothing.
+ */
 static bool is_first_failure(struct journal *journal, const struct record *record)
 {
     struct list *shown = &journal->failures_shown;
@@ -113,13 +120,21 @@ void journal_add(struct journal *journal, struct record *record)
     stamp(supervisor, record);
     if (!writer_add(journal->writer, record, &fault))
         console_say(supervisor->console, "%s", fault.text);
-    if (supervisor->command != NULL)
+    /* A sandbox can ask for these lines, and must not learn which files exist outside. */
+    if (supervisor->command != NULL && record->event != EVENT_FILE)
         keep_line(&journal->lines, record);
+    if (record->event == EVENT_REFUSED && !record->muted)
+        record_sum(&journal->refusals, record_count(record));
 
     const bool is_first_refusal =
-        record->event != EVENT_ALLOWED && summary_add(journal->summary, record);
+        !record_was_allowed(record) && !record->muted && summary_add(journal->summary, record);
     if (!supervisor->quiet && (is_first_refusal || is_first_failure(journal, record)))
         show(journal, record);
+}
+
+uint64_t journal_refusals(const struct journal *journal)
+{
+    return journal->refusals;
 }
 
 struct slice journal_lines(const struct journal *journal)
@@ -133,7 +148,11 @@ static void show_summary(const struct journal *journal)
     AUTO_BUFFER struct buffer text = {0};
     struct slice line;
 
-    summary_judge(journal->summary, supervisor->policy->network.rules);
+    /* A host that the user has just denied is not suggested, even before the next reload. */
+    AUTO_POLICY struct policy *latest = policy_changed(supervisor->policy)
+                                            ? policy_reload(supervisor->policy, &(struct fault){0})
+                                            : NULL;
+    summary_judge(journal->summary, (latest != NULL ? latest : supervisor->policy)->network.rules);
     suggest_brief(journal->summary, supervisor->launched, supervisor->run, &text);
     for (struct slice rest = buffer_slice(&text); rest.length > 0;) {
         (void)slice_cut(&rest, '\n', &line);
@@ -145,7 +164,8 @@ void journal_close(struct journal *journal)
 {
     if (journal == NULL)
         return;
-    if (!journal->supervisor->quiet && journal->summary->host_count > 0)
+    if (!journal->supervisor->quiet &&
+        journal->summary->host_count + journal->summary->files.count > 0)
         show_summary(journal);
     journal_free(journal);
 }

@@ -13,5 +13,8 @@ void journal_add(struct journal *journal, struct record *record);
 /* The latest of this run's records, as lines of the log. */
 struct slice journal_lines(const struct journal *journal);
 
+/* How many requests were refused, not counting muted ones. */
+uint64_t journal_refusals(const struct journal *journal);
+
 /* Prints the summary. */
 void journal_close(struct journal *journal);

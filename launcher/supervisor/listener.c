@@ -1,12 +1,13 @@
 #include "launcher/supervisor/listener.h"
 
-#include "policy/config/storage.h"
+#include "policy/base/fd.h"
+#include "policy/base/storage.h"
 
 int listener_open(const struct target *where, struct fault *fault)
 {
     struct sockaddr_storage address;
     const socklen_t length = address_to_socket(&where->address, where->port, &address);
-    AUTO_CLOSE int fd = socket(address.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    AUTO_CLOSE int fd = fd_socket(address.ss_family, SOCK_STREAM);
     char text[TARGET_TEXT_SIZE];
     const int on = 1;
 

@@ -1,8 +1,8 @@
 /* TCP listeners on the host's side. */
 #pragma once
 
+#include "policy/base/fault.h"
 #include "policy/net/target.h"
-#include "policy/text/fault.h"
 
 /* `where` is an address. Returns a socket that does not block, or -1 with errno set as well. */
 int listener_open(const struct target *where, struct fault *fault);

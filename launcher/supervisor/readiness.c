@@ -8,8 +8,9 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include "policy/config/storage.h"
-#include "policy/time/clock.h"
+#include "policy/base/clock.h"
+#include "policy/base/fd.h"
+#include "policy/base/storage.h"
 
 bool readiness_tell(enum readiness state)
 {
@@ -34,7 +35,7 @@ bool readiness_tell(enum readiness state)
                   (clock_now_ms() + 1) * 1000);
 
     const socklen_t length = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + strlen(path));
-    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    AUTO_CLOSE int fd = fd_socket(AF_UNIX, SOCK_DGRAM);
     return fd >= 0 && !message.failed &&
            sendto(fd, message.at, message.length, 0, (const struct sockaddr *)&address, length) >=
                0;

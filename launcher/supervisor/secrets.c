@@ -4,21 +4,25 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "launcher/supervisor/child.h"
-#include "policy/config/storage.h"
+#include "policy/base/clock.h"
+#include "policy/base/fd.h"
+#include "policy/base/loop.h"
+#include "policy/base/self.h"
+#include "policy/base/storage.h"
 #include "policy/files/outside.h"
-#include "policy/time/clock.h"
-#include "policy/time/loop.h"
 
 enum {
     /* Long enough to unlock a password manager. */
     COMMAND_SECONDS = 120,
-    /* Of a file or of output, with its line breaks. The proxy holds the value to its limit. */
+    /*
+     * The most that is read from a secret's file or command. The proxy has its own limit on the
+     * value.
+     */
     SOURCE_MAX = 16384,
-    /* Reading never has to move the value, which would leave a copy behind. */
+    /* Reserved in advance, since a realloc would leave a copy of the secret in freed memory. */
     VALUE_ROOM = 2 * SOURCE_MAX,
 };
 
@@ -75,7 +79,7 @@ static bool from_command(struct event_base *base, const struct policy *policy,
 
     if (!outside_find(policy, secret->words.at[0], &program, fault))
         return false;
-    if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) != 0)
+    if (!fd_pipe(ends, O_NONBLOCK))
         return fault_errno(fault, "cannot make a pipe");
 
     AUTO_CLOSE int reader = ends[0];
@@ -88,10 +92,15 @@ static bool from_command(struct event_base *base, const struct policy *policy,
         .streams = {-1, writer, STDERR_FILENO},
         .keeps_terminal = true,
     };
-    if (!run_to_end(base, request, fault))
-        return false;
-    return storage_read_fd(reader, SOURCE_MAX, value) || errno == EAGAIN ||
-           fault_errno(fault, "cannot read the output of %s", request.program);
+    const bool has_succeeded = run_to_end(base, request, fault);
+
+    /* A command that fills the pipe fails for that reason, so the size is looked at first. */
+    if (storage_read_fd(reader, SOURCE_MAX, value) || errno == EAGAIN)
+        return has_succeeded;
+    if (errno == EFBIG)
+        return fault_set(fault, "%s printed more than %d KiB: have it print the secret alone",
+                         request.program, SOURCE_MAX / 1024);
+    return fault_errno(fault, "cannot read the output of %s", request.program);
 }
 
 static bool from_environment(const struct secret *secret, struct buffer *value, struct fault *fault)
@@ -145,10 +154,10 @@ static void erase_variable(const struct secret *secret)
         return;
 
     /* One token is often exported under two names, or inside a header or a URL. */
-    const bool has_twins = secret->source == SECRET_FROM_ENV && real[0] != '\0';
+    const bool may_be_copied = secret->source == SECRET_FROM_ENV && real[0] != '\0';
     for (char **each = environ; *each != NULL; each++) {
         char *value = value_of(*each);
-        if (has_twins && value != NULL && value != real && strstr(value, real) != NULL)
+        if (may_be_copied && value != NULL && value != real && strstr(value, real) != NULL)
             explicit_bzero(value, strlen(value));
         else
             *kept++ = *each;
@@ -160,7 +169,7 @@ static void erase_variable(const struct secret *secret)
 
 void secrets_erase_variables(const struct policy *policy)
 {
-    for (size_t i = 0; i < policy->secret_count; i++)
+    for (size_t i = 0; i < policy->secret_count + policy->withheld_secret_count; i++)
         erase_variable(&policy->secrets[i]);
 }
 
@@ -170,7 +179,7 @@ bool secrets_fetch(struct event_base *base, const struct policy *policy, struct 
     *secrets = (struct secrets){0};
     if (policy->secret_count == 0)
         return true;
-    if (prctl(PR_SET_DUMPABLE, 0) != 0)
+    if (!self_hide_memory(true))
         return fault_errno(fault, "cannot turn core dumps off");
     secrets->values = calloc(policy->secret_count, sizeof(struct buffer));
     if (secrets->values == NULL)
@@ -192,7 +201,7 @@ void secrets_wipe(struct secrets *secrets)
         buffer_wipe(&secrets->values[i]);
     /* A process that is not dumpable cannot write the ID maps of a child's user namespace. */
     if (secrets->count > 0)
-        (void)prctl(PR_SET_DUMPABLE, 1);
+        (void)self_hide_memory(false);
     free(secrets->values);
     *secrets = (struct secrets){0};
 }

@@ -9,10 +9,15 @@
 
 #include "launcher/approval/hosts.h"
 #include "launcher/supervisor/journal.h"
+#include "launcher/supervisor/outside_server.h"
 #include "launcher/supervisor/secrets.h"
-#include "policy/time/loop.h"
+#include "policy/base/loop.h"
+#include "policy/config/explain.h"
 
-/* Polling follows links and renames for free, and unlike inotify it costs a short run nothing. */
+/*
+ * The configuration is polled. Unlike inotify, that follows links and renames, and costs a short
+ * run nothing.
+ */
 enum {
     RELOAD_POLL_MS = 250
 };
@@ -34,6 +39,20 @@ static void say_warnings(const struct supervisor *supervisor, const struct list 
             console_say(supervisor->console, "%s", warnings->at[i]);
 }
 
+/* A proxy with no sandbox needs the socket only for questions, and may have no state folder. */
+static void listen_outside(struct supervisor *supervisor)
+{
+    struct fault fault;
+
+    if (supervisor->outside != NULL ||
+        (supervisor->command == NULL && supervisor->policy->network.unlisted != UNLISTED_ASK))
+        return;
+    supervisor->outside = outside_server_new(supervisor, &fault);
+    if (supervisor->outside == NULL)
+        console_say(supervisor->console,
+                    "%s; ps, enter, stop, publish and review will not find this run", fault.text);
+}
+
 bool supervisor_open(struct supervisor *supervisor, struct fault *fault)
 {
     uint32_t random;
@@ -46,20 +65,22 @@ bool supervisor_open(struct supervisor *supervisor, struct fault *fault)
         signal(SIGCHLD, SIG_DFL) == SIG_ERR)
         return fault_errno(fault, "cannot set up signals");
 
-    supervisor->base = event_base_new();
+    supervisor->base = loop_new();
     if (supervisor->base == NULL)
         return fault_errno(fault, "cannot make the event loop");
     supervisor->terminal = terminal_new(supervisor->base);
     supervisor->console = console_new(supervisor->base, supervisor->terminal);
-    supervisor->queue =
-        queue_new((struct queue_setup){supervisor->base, supervisor->terminal, supervisor->console,
-                                       supervisor->launched->places.state_folder, supervisor->run});
+    supervisor->queue = queue_new(
+        (struct queue_setup){supervisor->base, supervisor->terminal, supervisor->console});
     supervisor->hosts = hosts_new(supervisor);
     if (supervisor->terminal == NULL || supervisor->console == NULL || supervisor->queue == NULL ||
         supervisor->hosts == NULL)
         return fault_memory(fault);
+    explain_wide_flags(supervisor->launched, &supervisor->launched->warnings);
     say_warnings(supervisor, &(struct list){0});
     supervisor->journal = journal_open(supervisor, fault);
+    if (supervisor->journal != NULL)
+        listen_outside(supervisor);
     return supervisor->journal != NULL;
 }
 
@@ -68,12 +89,13 @@ static void on_record(void *context, struct record *record)
     journal_add(((struct supervisor *)context)->journal, record);
 }
 
-static void on_question(void *context, uint32_t id, const struct target *target, const char *client)
+static void on_question(void *context, uint32_t id, const struct target *target,
+                        const char *program, const char *client)
 {
     const struct supervisor *supervisor = context;
 
     if (supervisor->hosts != NULL)
-        hosts_ask(supervisor->hosts, id, target, client);
+        hosts_ask(supervisor->hosts, id, target, program, client);
 }
 
 static void on_question_gone(void *context, uint32_t id)
@@ -82,6 +104,14 @@ static void on_question_gone(void *context, uint32_t id)
 
     if (supervisor->hosts != NULL)
         hosts_withdraw(supervisor->hosts, id);
+}
+
+static void name_program(void *context, const struct socket_ends *ends, char name[RECORD_NAME_SIZE])
+{
+    const struct supervisor *supervisor = context;
+
+    if (supervisor->sandbox != NULL)
+        sandbox_program(supervisor->sandbox, ends, name);
 }
 
 static void on_notice(void *context, const char *text)
@@ -97,9 +127,12 @@ static void on_proxy_exit(void *context, const char *problem)
     supervisor->hosts = NULL;
     supervisor->has_lost_proxy = true;
     supervisor->events.on_proxy_exit(supervisor->events.context, problem);
-    /* An edit that the proxy did not take may also have withdrawn a pregrant. */
-    if (supervisor->is_behind)
-        supervisor_reload_aloud(supervisor);
+    /*
+     * The last edit was dropped since the proxy refused it. It may also have removed a pregrant, so
+     * load it now.
+     */
+    if (supervisor->proxy_refused_reload)
+        supervisor_reload_or_warn(supervisor);
 }
 
 static void on_reload_poll(evutil_socket_t fd, short what, void *context)
@@ -108,8 +141,10 @@ static void on_reload_poll(evutil_socket_t fd, short what, void *context)
 
     (void)fd;
     (void)what;
+    for (const char *path; (path = policy_frozen_change(supervisor->launched)) != NULL;)
+        console_say(supervisor->console, "the change to %s applies from the next launch", path);
     if (policy_changed(supervisor->policy))
-        supervisor_reload_aloud(supervisor);
+        supervisor_reload_or_warn(supervisor);
 }
 
 bool supervisor_start_proxy(struct supervisor *supervisor, struct fault *fault)
@@ -128,7 +163,8 @@ bool supervisor_start_proxy(struct supervisor *supervisor, struct fault *fault)
         .standalone = supervisor->command == NULL,
         .run = supervisor->run,
         .command = supervisor->command,
-        .events = {supervisor, on_record, on_question, on_question_gone, on_notice, on_proxy_exit},
+        .events = {supervisor, on_record, on_question, on_question_gone, on_notice, on_proxy_exit,
+                   name_program},
     };
     supervisor->proxy = proxy_start(supervisor->base, &setup, fault);
     return supervisor->proxy != NULL;
@@ -147,32 +183,42 @@ static void free_unless_launched(const struct supervisor *supervisor, struct pol
         policy_free(policy);
 }
 
+static void say_deferred_keys(const struct supervisor *supervisor, const struct policy *old)
+{
+    AUTO_BUFFER struct buffer changed = {0};
+    AUTO_BUFFER struct buffer pending = {0};
+
+    policy_add_deferred_keys(old, supervisor->policy, &changed);
+    policy_add_deferred_keys(supervisor->launched, supervisor->policy, &pending);
+    if (changed.length > 0 && pending.length > 0)
+        console_say(supervisor->console, "the change to %s applies from the next launch",
+                    pending.at);
+}
+
 bool supervisor_reload(struct supervisor *supervisor, struct fault *fault)
 {
-    if (supervisor->events.before_reload != NULL)
-        supervisor->events.before_reload(supervisor->events.context);
-
     struct policy *old = supervisor->policy;
     struct policy *next = policy_reload(old, fault);
     if (next == NULL)
         return false;
-    supervisor->is_behind = supervisor->proxy != NULL && !supervisor->has_lost_proxy &&
-                            !proxy_reload(supervisor->proxy, next, fault);
-    if (supervisor->is_behind) {
+    supervisor->proxy_refused_reload = supervisor->proxy != NULL && !supervisor->has_lost_proxy &&
+                                       !proxy_reload(supervisor->proxy, next, fault);
+    if (supervisor->proxy_refused_reload) {
         policy_free(next);
         return false;
     }
     supervisor->policy = next;
     say_warnings(supervisor, &old->warnings);
-    if (next->network.tier != old->network.tier || next->sandbox.mode != old->sandbox.mode)
-        console_say(supervisor->console, "a new tier or mode applies from the next start");
+    if (supervisor->command == NULL)
+        listen_outside(supervisor);
+    say_deferred_keys(supervisor, old);
     if (supervisor->events.on_reload != NULL)
         supervisor->events.on_reload(supervisor->events.context, next);
     free_unless_launched(supervisor, old);
     return true;
 }
 
-void supervisor_reload_aloud(struct supervisor *supervisor)
+void supervisor_reload_or_warn(struct supervisor *supervisor)
 {
     struct fault fault;
 
@@ -190,6 +236,7 @@ void supervisor_record(struct supervisor *supervisor, struct record *record)
 void supervisor_close(struct supervisor *supervisor)
 {
     loop_drop(&supervisor->reload_poll);
+    outside_server_free(supervisor->outside);
     hosts_free(supervisor->hosts);
     supervisor->hosts = NULL;
     queue_free(supervisor->queue);

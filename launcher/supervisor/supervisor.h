@@ -7,9 +7,7 @@
 struct supervisor_events {
     void *context;
     void (*on_proxy_exit)(void *context, const char *problem);
-    /* These two may be NULL. */
-    void (*before_reload)(void *context);
-    void (*on_reload)(void *context, const struct policy *policy);
+    void (*on_reload)(void *context, const struct policy *policy); /* may be NULL */
 };
 
 struct supervisor {
@@ -27,9 +25,11 @@ struct supervisor {
     struct journal *journal;
     struct queue *queue;
     struct hosts *hosts;
-    struct proxy *proxy; /* NULL until one is needed */
+    struct outside_server *outside; /* NULL if it is not needed, or could not be made */
+    struct proxy *proxy;
+    struct sandbox *sandbox; /* set by the caller, for as long as there is one */
     bool has_lost_proxy;
-    bool is_behind; /* the last reload got no further than the proxy */
+    bool proxy_refused_reload; /* the last reload got no further than the proxy */
     struct event *reload_poll;
 };
 
@@ -48,7 +48,7 @@ bool supervisor_follow_policy(struct supervisor *supervisor, struct fault *fault
 bool supervisor_reload(struct supervisor *supervisor, struct fault *fault);
 
 /* The same, telling the user of a failure. */
-void supervisor_reload_aloud(struct supervisor *supervisor);
+void supervisor_reload_or_warn(struct supervisor *supervisor);
 
 /* Logs and exports a record that did not come from the proxy. */
 void supervisor_record(struct supervisor *supervisor, struct record *record);

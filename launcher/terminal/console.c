@@ -1,22 +1,21 @@
 #include "launcher/terminal/console.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "policy/config/storage.h"
-#include "policy/time/clock.h"
-#include "policy/time/loop.h"
+#include "logs/message.h"
+#include "policy/base/clock.h"
+#include "policy/base/fd.h"
+#include "policy/base/loop.h"
+#include "policy/base/storage.h"
 
 enum {
     HELD_MAX = 16384,
-    LINE_SIZE = 2 * FAULT_MAX,
     RETRY_MS = 100,
     LAST_WAIT_MS = 1000,
 };
@@ -26,31 +25,14 @@ struct console {
     struct event *retry;
     struct buffer held; /* whole lines */
     size_t dropped;
+    int mirrors[CONSOLE_MIRRORS_MAX];
+    size_t mirror_count;
 };
 
 /*
- * O_NONBLOCK would affect the pipe's other writers, so it is opened afresh. Another user's cannot
- * be, and is spliced into instead, though a line then takes a whole page of its room.
+ * Never blocks: the command shares standard error, and can fill it right after a poll. False if
+ * there was no room.
  */
-static ssize_t write_to_pipe(struct slice bytes)
-{
-    AUTO_CLOSE int own = open("/proc/self/fd/2", O_WRONLY | O_NONBLOCK | O_CLOEXEC);
-    int ends[2];
-
-    if (own >= 0)
-        return write(own, bytes.at, bytes.length);
-    /* With no descriptor left, the line that says so is worth the risk of a wait. */
-    if (pipe2(ends, O_NONBLOCK | O_CLOEXEC) != 0)
-        return write(STDERR_FILENO, bytes.at, bytes.length);
-
-    AUTO_CLOSE int reader = ends[0];
-    AUTO_CLOSE int writer = ends[1];
-    if (write(writer, bytes.at, bytes.length) < 0)
-        return -1;
-    return splice(reader, NULL, STDERR_FILENO, NULL, bytes.length, SPLICE_F_NONBLOCK);
-}
-
-/* The command shares standard error, and can fill it after a poll. False if it had no room. */
 static bool write_at_once(struct slice bytes)
 {
     struct stat status;
@@ -58,10 +40,8 @@ static bool write_at_once(struct slice bytes)
 
     if (fstat(STDERR_FILENO, &status) != 0)
         return true;
-    if (S_ISFIFO(status.st_mode))
-        written = write_to_pipe(bytes);
-    else if (S_ISSOCK(status.st_mode))
-        written = send(STDERR_FILENO, bytes.at, bytes.length, MSG_DONTWAIT);
+    if (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode))
+        written = fd_write_now(STDERR_FILENO, bytes);
     else
         written = write(STDERR_FILENO, bytes.at, bytes.length);
     /* There is nowhere to report a broken standard error. */
@@ -72,7 +52,7 @@ static bool write_at_once(struct slice bytes)
 static bool write_line(struct console *console, struct slice line, int wait_ms)
 {
     struct pollfd room = {.fd = STDERR_FILENO, .events = POLLOUT};
-    const enum terminal_room result = terminal_insert(console->terminal, line);
+    const enum terminal_insertion result = terminal_insert(console->terminal, line);
 
     if (result != TERMINAL_NOT_SHARED)
         return result == TERMINAL_WRITTEN;
@@ -122,21 +102,53 @@ struct console *console_new(struct event_base *base, struct terminal *terminal)
 
 void console_say(struct console *console, const char *format, ...)
 {
-    char text[LINE_SIZE];
+    char text[CONSOLE_LINE_SIZE];
     va_list values;
 
+    va_start(values, format);
+    (void)vsnprintf(text, sizeof(text), format, values);
+    va_end(values);
+    console_tell_mirrors(console, text);
     write_held(console, 0);
     if (console->held.length >= HELD_MAX) {
         console->dropped++;
         return;
     }
-    va_start(values, format);
-    (void)vsnprintf(text, sizeof(text), format, values);
-    va_end(values);
     buffer_add_text(&console->held, "postern: ");
     buffer_add_visible(&console->held, slice_of(text));
     buffer_add_byte(&console->held, '\n');
     write_held(console, 0);
+}
+
+bool console_is_free(struct console *console)
+{
+    return console->held.length == 0 && !terminal_is_busy(console->terminal);
+}
+
+bool console_has_room_for_mirror(struct console *console)
+{
+    for (size_t i = console->mirror_count; i-- > 0;) {
+        if (!message_has_hung_up(console->mirrors[i]))
+            continue;
+        storage_close(&console->mirrors[i]);
+        console->mirrors[i] = console->mirrors[--console->mirror_count];
+    }
+    return console->mirror_count < CONSOLE_MIRRORS_MAX;
+}
+
+void console_add_mirror(struct console *console, int connection)
+{
+    if (console->mirror_count < CONSOLE_MIRRORS_MAX)
+        console->mirrors[console->mirror_count++] = connection;
+    else
+        storage_close(&connection);
+}
+
+/* A mirror that is not reading misses the line. */
+void console_tell_mirrors(struct console *console, const char *text)
+{
+    for (size_t i = 0; i < console->mirror_count; i++)
+        (void)message_send(console->mirrors[i], slice_of(text), NULL, 0);
 }
 
 void console_free(struct console *console)
@@ -145,6 +157,8 @@ void console_free(struct console *console)
         return;
     write_held(console, (int)clock_limit("TERMINAL", LAST_WAIT_MS));
     loop_drop(&console->retry);
+    while (console->mirror_count > 0)
+        storage_close(&console->mirrors[--console->mirror_count]);
     buffer_free(&console->held);
     free(console);
 }

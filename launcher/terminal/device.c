@@ -6,8 +6,9 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include "policy/config/storage.h"
-#include "policy/time/clock.h"
+#include "policy/base/clock.h"
+#include "policy/base/fd.h"
+#include "policy/base/storage.h"
 
 /* How long a terminal may accept nothing, as after Ctrl-S, before a write is given up. */
 enum {
@@ -62,7 +63,7 @@ void device_restore(struct device *device)
 {
     struct termios now;
 
-    /* If the modes are no longer ours, whoever changed them knows better what they should be. */
+    /* If another program has changed the modes since, they are left as it set them. */
     if (device->is_raw && device_in_foreground(device) && tcgetattr(device->fd, &now) == 0 &&
         now.c_lflag == device->raw.c_lflag) {
         (void)tcflush(device->fd, TCIFLUSH);
@@ -73,9 +74,9 @@ void device_restore(struct device *device)
 
 static bool reports(const struct device *device, short condition)
 {
-    struct pollfd state = {.fd = device->fd, .events = POLLOUT};
+    const int state = fd_poll_terminal(device->fd, 0);
 
-    return poll(&state, 1, 0) == 1 && (state.revents & condition) != 0;
+    return state > 0 && (state & condition) != 0;
 }
 
 bool device_has_hung_up(const struct device *device)
@@ -91,13 +92,12 @@ bool device_has_room(const struct device *device)
 bool device_write(const struct device *device, struct slice bytes)
 {
     const int stall_ms = (int)clock_limit("TERMINAL", STALL_MS);
-    struct pollfd room = {.fd = device->fd, .events = POLLOUT};
 
     while (bytes.length > 0) {
         const ssize_t written = write(device->fd, bytes.at, bytes.length);
         if (written >= 0)
             bytes = slice_skip(bytes, (size_t)written);
-        else if (errno != EINTR && (errno != EAGAIN || poll(&room, 1, stall_ms) == 0))
+        else if (errno != EINTR && (errno != EAGAIN || fd_poll_terminal(device->fd, stall_ms) == 0))
             return false;
     }
     return true;

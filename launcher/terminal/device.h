@@ -3,7 +3,7 @@
 
 #include <termios.h>
 
-#include "policy/text/slice.h"
+#include "policy/base/slice.h"
 
 struct device {
     int fd; /* -1 when there is none */

@@ -5,9 +5,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "policy/time/loop.h"
+#include "policy/base/loop.h"
 
-/* As much as a pipe holds once a program has enlarged it, and more than a pseudo-terminal. */
+/*
+ * A flush reads at most this often: enough to empty a pipe of the largest size, or a
+ * pseudo-terminal.
+ */
 enum {
     FLUSH_READS_MAX = 1024 * 1024 / PIPE_BUF
 };

@@ -3,7 +3,7 @@
 
 #include <event2/event.h>
 
-#include "policy/text/slice.h"
+#include "policy/base/slice.h"
 
 struct pump_hooks {
     void *context;

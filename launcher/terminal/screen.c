@@ -21,6 +21,7 @@ static const struct mode {
     {1002, false, false}, {1003, false, false},
     {1006, false, false}, {1004, false, false}, /* focus reports */
     {2004, false, false},                       /* bracketed paste */
+    {9001, false, false},                       /* Windows' own coding of keys */
 };
 
 /* Ends any sequence or string that the program left open, which would swallow our text. */
@@ -132,7 +133,10 @@ void screen_redo(const struct screen *screen, struct buffer *out)
 
 void screen_open_page(const struct screen *screen, struct buffer *out)
 {
-    /* A hostile program can mislead screen_follow, so all that bears on reading is set outright. */
+    /*
+     * The program can trick screen_follow about the terminal's state, so every mode that affects
+     * how the prompt looks is set explicitly.
+     */
     buffer_add_text(out, END_SEQUENCE "\x1b<\x1b[4i"); /* leave VT52 and printer modes */
     add_changed_modes(screen, true, out);
     buffer_add_text(out, "\x1b[?2026l\x1b[?1049h"       /* draw at once, on the spare screen */

@@ -1,7 +1,7 @@
 /* Follows a program's output far enough to know what state it has left the terminal in. */
 #pragma once
 
-#include "policy/text/buffer.h"
+#include "policy/base/buffer.h"
 
 enum screen_state {
     SCREEN_TEXT,

@@ -4,14 +4,18 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "launcher/terminal/alert.h"
 #include "launcher/terminal/device.h"
 #include "launcher/terminal/pump.h"
 #include "launcher/terminal/screen.h"
-#include "policy/config/storage.h"
-#include "policy/time/loop.h"
+#include "policy/base/loop.h"
+#include "policy/base/storage.h"
 
 enum {
-    /* No signal says that a running job was brought to the foreground, so it is looked for. */
+    /*
+     * No signal tells a running job that it was brought to the foreground, so postern polls for
+     * that.
+     */
     FOREGROUND_POLL_MS = 100,
     REDRAW_MS = 50,
     DETACH_FLUSHES_MAX = 64,
@@ -135,7 +139,10 @@ static void choose_modes(struct terminal *terminal)
 {
     struct termios *modes = &terminal->wanted.modes;
 
-    /* What was read may be the modes of a shell's line editor, or of another program. */
+    /*
+     * The current modes may be those of a shell's line editor or of another program, so the command
+     * gets the usual ones.
+     */
     if (!device_is_free(&terminal->device)) {
         modes->c_iflag |= ICRNL;
         modes->c_oflag |= OPOST | ONLCR;
@@ -259,18 +266,24 @@ void terminal_resize(struct terminal *terminal)
     copy_size(terminal, 0);
 }
 
-enum terminal_room terminal_insert(struct terminal *terminal, struct slice line)
+bool terminal_is_busy(struct terminal *terminal)
+{
+    return terminal->has_page ||
+           (terminal->wanted.streams[STDERR_FILENO] && terminal->master >= 0 &&
+            !terminal->has_hung_up &&
+            (!pump_flush(terminal->output) || terminal->screen.state != SCREEN_TEXT ||
+             screen_is_alternate(&terminal->screen) || command_reads_keys(terminal)));
+}
+
+enum terminal_insertion terminal_insert(struct terminal *terminal, struct slice line)
 {
     AUTO_BUFFER struct buffer text = {0};
     const bool is_relayed = terminal->master >= 0;
 
-    if (terminal->has_page)
+    if (terminal_is_busy(terminal))
         return TERMINAL_BUSY;
     if (!terminal->wanted.streams[STDERR_FILENO] || terminal->has_hung_up)
         return TERMINAL_NOT_SHARED;
-    if (is_relayed && (!pump_flush(terminal->output) || terminal->screen.state != SCREEN_TEXT ||
-                       screen_is_alternate(&terminal->screen) || command_reads_keys(terminal)))
-        return TERMINAL_BUSY;
     if (!device_has_room(&terminal->device))
         return is_relayed ? TERMINAL_BUSY : TERMINAL_NOT_SHARED;
 
@@ -280,6 +293,26 @@ enum terminal_room terminal_insert(struct terminal *terminal, struct slice line)
     terminal->screen.within_line = false;
     return device_write(&terminal->device, buffer_slice(&text)) ? TERMINAL_WRITTEN
                                                                 : TERMINAL_NOT_SHARED;
+}
+
+bool terminal_alert(struct terminal *terminal, const char *text)
+{
+    AUTO_BUFFER struct buffer bytes = {0};
+    struct device *device = &terminal->device;
+    struct termios modes;
+
+    if (terminal->has_hung_up || (device->fd < 0 && !device_open(device, -1)))
+        return true;
+    /* With TOSTOP, a write from the background would stop the run. */
+    if (!device_has_room(device) || tcgetattr(device->fd, &modes) != 0 ||
+        ((modes.c_lflag & TOSTOP) && !device_in_foreground(device)))
+        return false;
+    /* It must not land in the middle of one of the command's escape sequences. */
+    if (terminal->master >= 0 && !terminal->has_page &&
+        (!pump_flush(terminal->output) || terminal->screen.state != SCREEN_TEXT))
+        return false;
+    alert_format(text, &bytes);
+    return !bytes.failed && device_write(device, buffer_slice(&bytes));
 }
 
 bool terminal_is_interactive(const struct terminal *terminal)
@@ -336,7 +369,10 @@ void terminal_close_page(struct terminal *terminal)
         device_restore(&terminal->device);
     relay(terminal);
 
-    /* The page took a full-screen program's screen. A passing change of size has it redrawn. */
+    /*
+     * The prompt overwrote a full-screen program's display. Changing the size for a moment makes
+     * the program redraw it.
+     */
     if (terminal->master >= 0 && screen_is_alternate(&terminal->screen)) {
         copy_size(terminal, 1);
         tick_after(terminal, REDRAW_MS);

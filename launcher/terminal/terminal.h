@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "launcher/isolation/sandbox.h"
+#include "launcher/sandbox.h"
 
 struct terminal;
 
@@ -30,14 +30,20 @@ void terminal_resize(struct terminal *terminal);
 /* Whether both input and output are a terminal, so that keys such as Ctrl-Z go to the sandbox's. */
 bool terminal_is_interactive(const struct terminal *terminal);
 
-enum terminal_room {
+enum terminal_insertion {
     TERMINAL_NOT_SHARED, /* the command's output does not pass through here to standard error */
     TERMINAL_BUSY,       /* a full-screen program or a prompt has it */
     TERMINAL_WRITTEN,
 };
 
+/* Whether a line would now spoil a prompt, or what a program is drawing. */
+bool terminal_is_busy(struct terminal *terminal);
+
 /* Puts a line between the command's own lines. */
-enum terminal_room terminal_insert(struct terminal *terminal, struct slice line);
+enum terminal_insertion terminal_insert(struct terminal *terminal, struct slice line);
+
+/* Rings the bell and sends a notification, if there is a terminal. False if it has to wait. */
+bool terminal_alert(struct terminal *terminal, const char *text);
 
 /* Whether the command's output could reach the terminal by another way, such as a pipeline. */
 bool terminal_is_shared(const struct terminal *terminal);

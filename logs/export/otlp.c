@@ -1,6 +1,7 @@
 #include "logs/export/otlp.h"
 
 #include <inttypes.h>
+#include <jansson.h>
 
 #include "logs/format/json.h"
 #include "logs/hint.h"
@@ -11,7 +12,7 @@ static const struct {
 } severities[EVENT_KINDS] = {
     [EVENT_REFUSED] = {13, "WARN"},    [EVENT_ALLOWED] = {9, "INFO"},
     [EVENT_LEARNED] = {9, "INFO"},     [EVENT_FAILED] = {17, "ERROR"},
-    [EVENT_ESCALATION] = {13, "WARN"},
+    [EVENT_ESCALATION] = {13, "WARN"}, [EVENT_OPENED] = {9, "INFO"},
 };
 
 /* Opens an attribute, as far as its value. */
@@ -58,6 +59,7 @@ static void add_attributes(const struct record *record, struct buffer *out)
         {"postern.escalated", record->escalated},
         {"postern.client", record->client},
         {"postern.run", record->run},
+        {"postern.program", record->program},
         {"postern.command", record->command},
         {"postern.workspace", record->workspace},
     };
@@ -108,22 +110,15 @@ void otlp_add_opening(const struct list *resource, struct buffer *out)
              "\"},\"logRecords\":[");
 }
 
-/* The text of an object's member, or nothing. */
-static struct slice member_of(struct slice object, const char *key)
-{
-    struct jsonl_cursor cursor = {.rest = object};
-    struct jsonl_member member;
-
-    while (jsonl_next(&cursor, &member))
-        if (slice_is(member.key, key))
-            return member.text;
-    return slice_of("");
-}
-
 uint64_t otlp_rejected(struct slice reply)
 {
-    const struct slice text = member_of(member_of(reply, "partialSuccess"), "rejectedLogRecords");
+    json_auto_t *tree = json_loadb(reply.at, reply.length, JSON_DISABLE_EOF_CHECK, NULL);
+    const json_t *value =
+        json_object_get(json_object_get(tree, "partialSuccess"), "rejectedLogRecords");
     uint64_t count = 0;
 
-    return slice_number(text, UINT64_MAX, &count) ? count : 0;
+    /* OTLP lets a 64-bit number be written as a string or as a number. */
+    if (json_is_string(value))
+        return slice_number(slice_of(json_string_value(value)), UINT64_MAX, &count) ? count : 0;
+    return json_integer_value(value) > 0 ? (uint64_t)json_integer_value(value) : 0;
 }

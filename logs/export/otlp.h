@@ -2,7 +2,7 @@
 #pragma once
 
 #include "logs/record.h"
-#include "policy/text/list.h"
+#include "policy/base/list.h"
 
 /* Appends one LogRecord, with no newline in it. */
 void otlp_add_record(const struct record *record, struct buffer *out);

@@ -1,7 +1,7 @@
 /* The text format in which Prometheus reads metrics. */
 #pragma once
 
-#include "policy/text/buffer.h"
+#include "policy/base/buffer.h"
 
 #define PROMETHEUS_CONTENT_TYPE "text/plain; version=0.0.4; charset=utf-8"
 

@@ -10,7 +10,7 @@ static struct slice without_user(struct slice authority)
     return slice_skip(authority, user_end != NULL ? (size_t)(user_end - authority.at) + 1 : 0);
 }
 
-/* Whether it is [USER@]HOST[:PORT] for a host that no one would take for a folder. */
+/* Whether the text is [USER@]HOST[:PORT], and could not as well be the name of a folder. */
 static bool is_plainly_host(struct slice text)
 {
     struct target target;
@@ -43,8 +43,8 @@ static bool find_authority(const char *word, struct slice *authority, bool *has_
 }
 
 /*
- * Keeps what precedes a URL, and its scheme, host and port. The rest of the word goes, since a path
- * may hold blanks. That is marked where the loss may be of more than a URL.
+ * Appends a word with its URL cut after the scheme, host and port. All the rest of the word is
+ * dropped, since a path may hold blanks. A mark shows where more than a URL may be missing.
  */
 static void add_without_url(struct buffer *out, const char *word)
 {
@@ -59,7 +59,7 @@ static void add_without_url(struct buffer *out, const char *word)
     const char *rest = authority.at + authority.length;
     const char *at_sign = strchr(rest, '@');
     const struct slice host = without_user(authority);
-    /* A password may hold a slash, and its start would then pass for a port. */
+    /* In user:123/456@host the password holds a slash, and "123" would be logged as a port. */
     const bool may_be_password = host.at == authority.at && at_sign != NULL && at_sign[-1] != '/' &&
                                  memchr(host.at, ':', host.length) != NULL;
 

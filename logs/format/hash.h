@@ -1,7 +1,7 @@
 /* Spreads the keys of the tables that fold and group records. */
 #pragma once
 
-#include "policy/text/slice.h"
+#include "policy/base/slice.h"
 
 /* FNV-1a, with its upper half mixed down. Not for tables in which collisions cost without bound. */
 static inline uint64_t hash_bytes(struct slice bytes, uint64_t seed)

@@ -1,5 +1,6 @@
 /* The forms that a record takes outside its struct, all driven by one table of fields. */
 #include <inttypes.h>
+#include <jansson.h>
 #include <string.h>
 
 #include "logs/format/json.h"
@@ -7,8 +8,9 @@
 #include "logs/record.h"
 
 static const char *const event_names[EVENT_KINDS] = {
-    [EVENT_REFUSED] = "refused", [EVENT_ALLOWED] = "allowed",       [EVENT_LEARNED] = "learned",
-    [EVENT_FAILED] = "failed",   [EVENT_ESCALATION] = "escalation",
+    [EVENT_REFUSED] = "refused", [EVENT_ALLOWED] = "allowed", [EVENT_OPENED] = "opened",
+    [EVENT_LEARNED] = "learned", [EVENT_FAILED] = "failed",   [EVENT_ESCALATION] = "escalation",
+    [EVENT_FILE] = "file",
 };
 
 static const char *const via_names[VIA_KINDS] = {
@@ -32,24 +34,23 @@ enum field_kind {
     FIELD_PORT,
     FIELD_VIA,
     FIELD_REASON,
-    FIELD_LOCKED,
+    FIELD_BOOLEAN,
 };
 
 struct field {
-    struct slice key;
+    const char *key;
     enum field_kind kind;
     size_t offset, size;
 };
 
-#define FIELD(key, kind, member)                                       \
-    {                                                                  \
-        {key, sizeof(key) - 1}, kind, offsetof(struct record, member), \
-            sizeof((struct record){0}.member)                          \
+#define FIELD(key, kind, member)                                                      \
+    {                                                                                 \
+        key, kind, offsetof(struct record, member), sizeof((struct record){0}.member) \
     }
 
 /* In the order of the line. */
 static const struct field fields[] = {
-    {{"v", 1}, FIELD_VERSION, 0, 0},
+    {"v", FIELD_VERSION, 0, 0},
     FIELD("time", FIELD_TIME, time_ms),
     FIELD("run", FIELD_TEXT, run),
     FIELD("event", FIELD_EVENT, event),
@@ -58,10 +59,14 @@ static const struct field fields[] = {
     FIELD("via", FIELD_VIA, via),
     FIELD("reason", FIELD_REASON, reason),
     FIELD("method", FIELD_TEXT, method),
+    FIELD("path", FIELD_TEXT, path),
+    FIELD("access", FIELD_TEXT, access),
     FIELD("hint", FIELD_TEXT, hint),
+    FIELD("caution", FIELD_TEXT, caution),
     FIELD("rule", FIELD_TEXT, rule),
     FIELD("denial", FIELD_TEXT, denial),
-    FIELD("locked", FIELD_LOCKED, locked),
+    FIELD("locked", FIELD_BOOLEAN, locked),
+    FIELD("muted", FIELD_BOOLEAN, muted),
     FIELD("address", FIELD_TEXT, address),
     FIELD("detail", FIELD_TEXT, detail),
     FIELD("outcome", FIELD_TEXT, outcome),
@@ -71,6 +76,7 @@ static const struct field fields[] = {
     FIELD("bytes_sent", FIELD_NUMBER, bytes_sent),
     FIELD("bytes_received", FIELD_NUMBER, bytes_received),
     FIELD("duration_ms", FIELD_NUMBER, duration_ms),
+    FIELD("program", FIELD_TEXT, program),
     FIELD("command", FIELD_TEXT, command),
     FIELD("workspace", FIELD_TEXT, workspace),
 };
@@ -107,14 +113,14 @@ static void add_text(struct buffer *out, const struct field *field, struct slice
 {
     if (text.length == 0)
         return;
-    buffer_printf(out, ",\"%s\":", field->key.at);
+    buffer_printf(out, ",\"%s\":", field->key);
     jsonl_add_string(out, text);
 }
 
 static void add_number(struct buffer *out, const struct field *field, uint64_t number)
 {
-    if (number > 0)
-        buffer_printf(out, ",\"%s\":%" PRIu64, field->key.at, number);
+    if (number > 0) /* JSON readers, jansson among them, refuse more than INT64_MAX */
+        buffer_printf(out, ",\"%s\":%" PRIu64, field->key, number < INT64_MAX ? number : INT64_MAX);
 }
 
 static void add_field(struct buffer *out, const struct field *field, const struct record *record)
@@ -149,10 +155,15 @@ static void add_field(struct buffer *out, const struct field *field, const struc
         break;
     case FIELD_NUMBER:
         memcpy(&number, (const char *)record + field->offset, sizeof(number));
-        add_number(out, field, number);
+        /* Readers take a missing count for 1. */
+        if (record->event == EVENT_OPENED && field->offset == offsetof(struct record, count))
+            buffer_add_text(out, ",\"count\":0");
+        else
+            add_number(out, field, number);
         break;
-    case FIELD_LOCKED:
-        buffer_add_text(out, record->locked ? ",\"locked\":true" : "");
+    case FIELD_BOOLEAN:
+        if (*(const bool *)((const char *)record + field->offset))
+            buffer_printf(out, ",\"%s\":true", field->key);
         break;
     }
 }
@@ -162,18 +173,6 @@ void record_format(const struct record *record, struct buffer *out)
     for (size_t i = 0; i < COUNT_OF(fields); i++)
         add_field(out, &fields[i], record);
     buffer_add_text(out, "}\n");
-}
-
-/* Touches one byte of each string: clearing them whole would double the time to read a log. */
-static void clear(struct record *record)
-{
-    for (size_t i = 0; i < COUNT_OF(fields); i++) {
-        char *member = (char *)record + fields[i].offset;
-        if (is_text(&fields[i]))
-            member[0] = '\0';
-        else
-            memset(member, 0, fields[i].size);
-    }
 }
 
 static bool find_name(const char *const *names, size_t count, struct slice text, uint64_t *index)
@@ -189,7 +188,7 @@ static bool read_string(struct record *record, const struct field *field, struct
     uint64_t index = 0;
 
     if (is_text(field)) /* a host that was cut short would be another host */
-        return jsonl_copy_string(text, (char *)record + field->offset, field->size) ||
+        return slice_copy(text, (char *)record + field->offset, field->size) ||
                field->kind != FIELD_HOST;
     if (field->kind == FIELD_EVENT && find_name(event_names, EVENT_KINDS, text, &index))
         record->event = (enum record_event)index;
@@ -202,63 +201,60 @@ static bool read_string(struct record *record, const struct field *field, struct
     return true;
 }
 
-static bool read_word(struct record *record, const struct field *field, struct slice text)
+static bool read_number(struct record *record, const struct field *field, uint64_t number)
 {
-    uint64_t number = 0;
-
-    if (field->kind == FIELD_NUMBER && slice_number(text, UINT64_MAX, &number))
+    if (field->kind == FIELD_NUMBER)
         memcpy((char *)record + field->offset, &number, sizeof(number));
-    else if (field->kind == FIELD_PORT && slice_number(text, UINT16_MAX, &number))
+    else if (field->kind == FIELD_PORT && number <= UINT16_MAX)
         record->port = (uint16_t)number;
-    else if (field->kind == FIELD_LOCKED && (slice_is(text, "true") || slice_is(text, "false")))
-        record->locked = text.at[0] == 't';
     else
-        return field->kind == FIELD_VERSION && slice_is(text, "1");
+        return field->kind == FIELD_VERSION && number == 1;
     return true;
 }
 
-/* The search starts after the field last found, which is where postern puts the next one. */
-static const struct field *find_field(struct slice key, size_t *next)
+static bool read_field(struct record *record, const struct field *field, const json_t *value)
 {
-    for (size_t tried = 0; tried < COUNT_OF(fields); tried++) {
-        const struct field *field = &fields[*next];
-        *next = *next + 1 < COUNT_OF(fields) ? *next + 1 : 0;
-        if (field->key.length == key.length && memcmp(field->key.at, key.at, key.length) == 0)
-            return field;
-    }
-    return NULL;
+    if (json_is_string(value))
+        return read_string(record, field, slice_of(json_string_value(value)));
+    if (json_is_integer(value))
+        return json_integer_value(value) >= 0 &&
+               read_number(record, field, (uint64_t)json_integer_value(value));
+    if (field->kind != FIELD_BOOLEAN || !json_is_boolean(value))
+        return false;
+    *(bool *)((char *)record + field->offset) = json_is_true(value);
+    return true;
 }
 
 bool record_parse(struct record *record, struct slice line)
 {
     const unsigned required = 1U << FIELD_VERSION | 1U << FIELD_TIME | 1U << FIELD_EVENT;
-    struct jsonl_cursor cursor = {.rest = line};
-    struct jsonl_member member;
+    json_auto_t *object = json_loadb(line.at, line.length, 0, NULL);
     unsigned seen = 0;
-    size_t next = 0;
 
-    clear(record);
-    while (jsonl_next(&cursor, &member)) {
-        const struct field *field = find_field(member.key, &next);
-        if (field == NULL || (member.type == JSONL_WORD && slice_is(member.text, "null")))
+    memset(record, 0, sizeof(*record));
+    for (size_t i = 0; i < COUNT_OF(fields); i++) {
+        const json_t *value = json_object_get(object, fields[i].key);
+        if (value == NULL || json_is_null(value))
             continue;
-        if (!(member.type == JSONL_STRING ? read_string : read_word)(record, field, member.text))
+        if (!read_field(record, &fields[i], value))
             return false;
-        seen |= 1U << field->kind;
+        seen |= 1U << fields[i].kind;
     }
-    return cursor.complete && (seen & required) == required;
+    return (seen & required) == required;
 }
 
-/* Then each string that is not empty: its index in the table, its text and a NUL. */
+/* A packed record is this, then for each string that is not empty: its index in `fields`, its text
+ * and a NUL. */
 struct packed_head {
     uint8_t event, via, reason, locked;
-    uint16_t port;
+    uint16_t muted, port; /* wide, so that there is no padding to compare */
 };
 
 void record_pack(const struct record *record, struct buffer *out)
 {
-    const struct packed_head head = {(uint8_t)record->event, (uint8_t)record->via,
-                                     (uint8_t)record->reason, record->locked, record->port};
+    const struct packed_head head = {(uint8_t)record->event,  (uint8_t)record->via,
+                                     (uint8_t)record->reason, record->locked,
+                                     record->muted,           record->port};
 
     buffer_add(out, (struct slice){(const char *)&head, sizeof(head)});
     for (size_t i = 0; i < COUNT_OF(fields); i++) {
@@ -283,6 +279,7 @@ void record_unpack(struct record *record, struct slice packed)
     record->via = (enum via)head.via;
     record->reason = (enum reason)head.reason;
     record->locked = head.locked != 0;
+    record->muted = head.muted != 0;
     record->port = head.port;
     for (packed = slice_skip(packed, sizeof(head)); slice_cut(&packed, '\0', &text);) {
         const struct field *field = &fields[(uint8_t)text.at[0]];

@@ -1,7 +1,7 @@
 /* Times as milliseconds since 1970, and as the log's RFC 3339 text. Reads no time zone file. */
 #pragma once
 
-#include "policy/text/buffer.h"
+#include "policy/base/buffer.h"
 
 enum {
     SECOND_MS = 1000,

@@ -1,7 +1,7 @@
 /* Fits text to where it is shown: its width, and whether it has colour and Unicode. */
 #pragma once
 
-#include "policy/text/buffer.h"
+#include "policy/base/buffer.h"
 
 struct display {
     size_t width; /* 0 for no limit */

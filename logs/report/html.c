@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "logs/format/timestamp.h"
+#include "logs/report/markup.h"
 #include "logs/report/row.h"
 #include "logs/report/suggest.h"
 
@@ -49,36 +50,20 @@ static const char style[] =
     "th,td{padding:.5rem .9rem .5rem 0;vertical-align:top;white-space:nowrap}"
     "td{border-top:1px solid var(--line)}\n"
     ".number{text-align:right;font-variant-numeric:tabular-nums}"
-    ".text{white-space:normal;overflow-wrap:anywhere;min-width:12rem}.host{font-weight:600}\n"
+    ".text{white-space:normal;overflow-wrap:anywhere;min-width:12rem}.host,.name{font-weight:600}\n"
     ".tag{border:1px solid;border-radius:1rem;padding:.05rem .55rem;font-size:.8rem}\n"
     "code,pre{font:.85rem/1.6 ui-monospace,monospace;background:var(--page);border-radius:5px}"
     "code{padding:.1rem .35rem;user-select:all}pre{margin:0;padding:1rem;overflow-x:auto}\n"
+    "details{border-top:1px solid var(--line);padding:.6rem 0}summary{cursor:pointer}"
+    "summary b{overflow-wrap:anywhere}.totals{float:right;color:var(--soft)}\n"
+    "details p{clear:both;margin:.4rem 0 0}details table{table-layout:fixed;min-width:44rem;"
+    "margin-bottom:.5rem}details th:first-child{width:40%}details td{overflow:hidden;"
+    "text-overflow:ellipsis}\n"
     "</style>\n</head>\n<body>\n";
 
 /* From the bottom of a bar to its top. */
 static const enum record_event stacking[] = {EVENT_REFUSED, EVENT_LEARNED, EVENT_FAILED,
                                              EVENT_ESCALATION, EVENT_ALLOWED};
-
-static void add_escaped(struct buffer *out, struct slice text)
-{
-    AUTO_BUFFER struct buffer visible = {0};
-
-    buffer_add_visible(&visible, text);
-    out->failed |= visible.failed;
-    for (size_t i = 0; i < visible.length; i++) {
-        if (strchr("<>&\"'", visible.at[i]) != NULL)
-            buffer_printf(out, "&#%d;", visible.at[i]);
-        else
-            buffer_add_byte(out, visible.at[i]);
-    }
-}
-
-static void add_element(struct buffer *out, const char *tag, const char *class, struct slice text)
-{
-    buffer_printf(out, "<%s class=\"%s\">", tag, class);
-    add_escaped(out, text);
-    buffer_printf(out, "</%s>", tag);
-}
 
 static void add_totals(const struct summary *summary, struct buffer *out)
 {
@@ -183,9 +168,9 @@ static void add_fixes(const struct row *row, struct buffer *out)
         const char *class = row->tone == TONE_ALLOWED ? "allowed" : "denied";
         buffer_add_text(out, i > 0 ? "<br>" : "");
         if (slice_starts(fix, "allow"))
-            add_element(out, "code", "rule", fix);
+            markup_add_element(out, "code", "rule", fix);
         else
-            add_element(out, "span", row->looks_encoded && i == 0 ? "learned" : class, fix);
+            markup_add_element(out, "span", row->looks_encoded && i == 0 ? "learned" : class, fix);
     }
     buffer_add_text(out, "</td>");
 }
@@ -204,16 +189,16 @@ static void add_host(const struct summary *summary, const struct summary_host *h
     const bool only_failed = row.tone == TONE_WARNING && host->counts[EVENT_LEARNED] == 0;
     const char *class = only_failed ? "failed" : tones[row.tone];
     buffer_add_text(out, "<tr>");
-    add_element(out, "td", "text host", buffer_slice(&row.cells[COLUMN_HOST]));
-    add_element(out, "td", "ports", buffer_slice(&row.cells[COLUMN_PORTS]));
-    add_element(out, "td", "number", buffer_slice(&row.cells[COLUMN_COUNT]));
+    markup_add_element(out, "td", "text host", buffer_slice(&row.cells[COLUMN_HOST]));
+    markup_add_element(out, "td", "ports", buffer_slice(&row.cells[COLUMN_PORTS]));
+    markup_add_element(out, "td", "number", buffer_slice(&row.cells[COLUMN_COUNT]));
     add_spark(host, class, out);
     buffer_add_text(out, "<td>");
     row_add_time(host->last_ms, out);
     buffer_add_text(out, "</td>");
-    add_element(out, "td", "command", buffer_slice(&row.cells[COLUMN_COMMAND]));
+    markup_add_element(out, "td", "command", buffer_slice(&row.cells[COLUMN_COMMAND]));
     buffer_printf(out, "<td class=\"%s\">", class);
-    add_element(out, "span", "tag", buffer_slice(&row.cells[COLUMN_REASON]));
+    markup_add_element(out, "span", "tag", buffer_slice(&row.cells[COLUMN_REASON]));
     buffer_add_text(out, "</td>");
     add_fixes(&row, out);
     buffer_add_text(out, "</tr>\n");
@@ -244,9 +229,9 @@ static void add_escalations(const struct summary *summary, struct buffer *out)
         buffer_add_text(out, "<tr><td>");
         row_add_time(summary->escalations[i].time_ms, out);
         buffer_add_text(out, "</td>");
-        add_element(out, "td", "escalation", slice_of(record.outcome));
-        add_element(out, "td", "text", slice_of(record.escalated));
-        add_element(out, "td", "text", slice_of(record.detail));
+        markup_add_element(out, "td", "escalation", slice_of(record.outcome));
+        markup_add_element(out, "td", "text", slice_of(record.escalated));
+        markup_add_element(out, "td", "text", slice_of(record.detail));
         buffer_add_text(out, "</tr>\n");
     }
     buffer_add_text(out, "</tbody></table></section>\n");
@@ -261,31 +246,58 @@ static void add_suggestions(const struct summary *summary, struct buffer *out)
     out->failed |= ini.failed;
     buffer_add_text(out, "<section><h2>Suggested rules</h2><pre>");
     for (struct slice rest = buffer_slice(&ini); slice_cut(&rest, '\n', &line);) {
-        add_escaped(out, line);
+        markup_add_text(out, line);
         buffer_add_byte(out, '\n');
     }
     buffer_add_text(out, "</pre></section>\n");
 }
 
-void html_report(const struct summary *summary, const char *scope, struct buffer *out)
+static void add_files(const struct summary *summary, struct buffer *out)
+{
+    struct record record;
+
+    buffer_add_text(out, "<section><h2>Files</h2><table>\n<thead><tr><th>Path</th><th>Access</th>"
+                         "<th>Command</th><th>Reason</th><th>Fix</th></tr></thead>\n<tbody>\n");
+    for (size_t i = summary->files.count; i-- > 0;) {
+        summary_files_record(&summary->files.at[i], &record);
+        buffer_add_text(out, "<tr>");
+        markup_add_element(out, "td", "text name", slice_of(record.path));
+        markup_add_element(out, "td", "refused", slice_of(record.access));
+        markup_add_element(out, "td", "command", slice_of(record.command));
+        markup_add_element(out, "td", "text", slice_of(record.detail));
+        buffer_add_text(out, "<td class=\"text\">");
+        if (record.hint[0] != '\0')
+            markup_add_element(out, "code", "rule", slice_of(record.hint));
+        if (record.caution[0] != '\0')
+            markup_add_element(out, "div", "learned", slice_of(record.caution));
+        buffer_add_text(out, "</td></tr>\n");
+    }
+    buffer_add_text(out, "</tbody></table></section>\n");
+}
+
+void html_report(const struct summary *summary, const struct run_list *runs, const char *scope,
+                 struct buffer *out)
 {
     buffer_add_text(out, opening);
     buffer_add_text(out, style);
     buffer_add_text(out, "<h1>postern report</h1>\n<p>");
-    add_escaped(out, slice_of(scope));
+    markup_add_text(out, slice_of(scope));
     buffer_add_text(out, ". Made on ");
     row_add_time(summary->now_ms, out);
     buffer_add_text(out, ", local time.</p>\n");
     add_totals(summary, out);
     if (summary->slot_ms > 0)
         add_timeline(summary, out);
-    else
-        buffer_add_text(out, "<section>No record matches.</section>\n");
-    if (summary->host_count > 0) {
+    else if (summary->files.count == 0)
+        buffer_add_text(out, runs->count > 0 ? "<section>Nothing was refused.</section>\n"
+                                             : "<section>No record matches.</section>\n");
+    if (summary->host_count > 0)
         add_hosts(summary, out);
-        if (summary->host_count <= HTML_HOSTS_MAX)
-            add_suggestions(summary, out);
-    }
+    if (summary->files.count > 0)
+        add_files(summary, out);
+    if (summary->host_count + summary->files.count > 0 && summary->host_count <= HTML_HOSTS_MAX)
+        add_suggestions(summary, out);
+    html_add_runs(runs, out);
     if (summary->escalation_count > 0)
         add_escalations(summary, out);
     buffer_add_text(out, "</body>\n</html>\n");

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "logs/report/table.h"
-#include "policy/time/clock.h"
+#include "policy/base/clock.h"
 
 enum {
     BACKLOG = 10, /* what following starts with, unless --since or --run say otherwise */
@@ -75,7 +75,10 @@ bool listing_print(const struct query *query, struct reader *reader, struct faul
     return ok;
 }
 
-/* How many records of a copy have been printed. The last of them may have equals before it. */
+/*
+ * Finds how many records of a new copy of the log were printed from the previous one, allowing for
+ * identical records.
+ */
 static size_t count_printed(const struct listing *listing, struct reader *reader)
 {
     AUTO_BUFFER struct buffer line = {0};

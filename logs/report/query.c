@@ -6,7 +6,7 @@
 #include "logs/format/timestamp.h"
 #include "logs/inside.h"
 #include "logs/report/row.h"
-#include "policy/config/storage.h"
+#include "policy/base/storage.h"
 #include "policy/config/value.h"
 
 enum {
@@ -62,7 +62,10 @@ static bool choose_workspace(struct query *query, struct fault *fault)
 
     if (workspace == NULL)
         return fault_set(fault, "--here needs a workspace: go to one, or add --workspace DIR");
-    /* A name that is not clean UTF-8 comes back from the log spelled out. */
+    /*
+     * The log escapes a path that is not clean UTF-8. Writing and parsing a record gives the path
+     * in that same form.
+     */
     (void)slice_copy(slice_of(workspace), query->here.workspace, sizeof(query->here.workspace));
     record_format(&query->here, &line);
     query->filter.workspace = query->here.workspace;
@@ -111,24 +114,18 @@ static void describe(struct query *query)
     buffer_add_visible(&query->scope, buffer_slice(&text));
 }
 
-enum status query_prepare(struct query *query, const struct arguments *arguments,
-                          struct fault *fault)
+enum status query_prepare(struct query *query, const struct query_terms *terms, struct fault *fault)
 {
-    const char *since = arguments_value(arguments, "since");
-    const char *run = arguments_value(arguments, "run");
-
-    if (since != NULL && !read_since(since, &query->filter.since_ms, fault))
+    if (terms->since != NULL && !read_since(terms->since, &query->filter.since_ms, fault))
         return STATUS_USAGE;
-    if (!arguments_has(arguments, "all"))
-        query->filter.hidden_events = ~(1U << EVENT_REFUSED | 1U << EVENT_LEARNED);
-    if (!inside_sandbox() || arguments_has(arguments, "log")) {
-        query->policy = policy_load(arguments, fault);
-        if (query->policy == NULL ||
-            (arguments_has(arguments, "here") && !choose_workspace(query, fault)))
-            return STATUS_USAGE;
-    }
+    if (!terms->all)
+        query->filter.hidden_events =
+            ~(1U << EVENT_REFUSED | 1U << EVENT_LEARNED | 1U << EVENT_FILE);
+    if (terms->here && query->policy != NULL && !choose_workspace(query, fault))
+        return STATUS_USAGE;
 
-    const enum status status = run != NULL ? choose_run(query, run, fault) : STATUS_OK;
+    const enum status status =
+        terms->run != NULL ? choose_run(query, terms->run, fault) : STATUS_OK;
     describe(query);
     return status;
 }

@@ -16,8 +16,14 @@ struct query {
     struct buffer scope; /* the log and the filter, in words */
 };
 
-/* Reads --since, --run, --here and --all, and the policy. */
-enum status query_prepare(struct query *query, const struct arguments *arguments,
+struct query_terms {
+    const char *since, *run; /* as the user typed them, or NULL */
+    bool here;               /* the policy's workspace only */
+    bool all;                /* every event, and not only refused and learned hosts */
+};
+
+/* Outside a sandbox, the caller has set the query's policy. */
+enum status query_prepare(struct query *query, const struct query_terms *terms,
                           struct fault *fault);
 
 /* Inside a sandbox, this is a copy of the run's records as they are now. */

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "logs/writer.h"
-#include "policy/config/storage.h"
+#include "policy/base/storage.h"
 
 enum {
     SCANS_MAX = 100,
@@ -96,7 +96,10 @@ static bool scan_once(struct reader *reader, struct fault *fault)
         missing = file.fd < 0 ? missing + 1 : 0;
         if (file.fd < 0)
             continue;
-        /* If the current file was removed, only its time tells which came before it. */
+        /*
+         * If the file being read was deleted, modification times tell which of the others are
+         * older.
+         */
         const bool was_read =
             is_same(&reader->current, &file) || (age > 0 && is_older(&file, &reader->current));
         if (was_read || reader->newer_count == READER_FILES_MAX) {
@@ -263,7 +266,10 @@ static enum reader_step next_record(struct reader *reader, struct record *record
 
 static bool passes(const struct filter *filter, const struct record *record)
 {
-    return record->time_ms >= filter->since_ms && !(filter->hidden_events & 1U << record->event) &&
+    /* A muted refusal needs no more attention than an allowed request, and is hidden with those. */
+    const enum record_event event = record->muted ? EVENT_ALLOWED : record->event;
+
+    return record->time_ms >= filter->since_ms && !(filter->hidden_events & 1U << event) &&
            (filter->run == NULL || slice_starts(slice_of(record->run), filter->run)) &&
            (filter->workspace == NULL || strcmp(filter->workspace, record->workspace) == 0);
 }
@@ -287,6 +293,23 @@ uint64_t reader_skipped(const struct reader *reader)
 bool reader_left_files_out(const struct reader *reader)
 {
     return reader->left_files_out;
+}
+
+bool reader_list_runs(struct reader *reader, const struct filter *filter, struct summary *summary,
+                      struct run_list *runs, struct fault *fault)
+{
+    struct filter any_event = *filter;
+    struct record record;
+    enum reader_step step;
+
+    any_event.hidden_events = 0;
+    while ((step = reader_next(reader, &any_event, &record, fault)) == READER_RECORD) {
+        run_list_add(runs, &record);
+        if (summary != NULL && passes(filter, &record))
+            (void)summary_add(summary, &record);
+    }
+    return step == READER_END &&
+           (!(runs->failed || (summary != NULL && summary->failed)) || fault_memory(fault));
 }
 
 bool reader_summarize(struct reader *reader, const struct filter *filter, struct summary *summary,

@@ -1,6 +1,7 @@
 /* Reads the records of a log in order, across its rotated files, in constant memory. */
 #pragma once
 
+#include "logs/report/run_list.h"
 #include "logs/report/summary.h"
 
 enum {
@@ -47,6 +48,10 @@ bool reader_left_files_out(const struct reader *reader);
 /* Adds every remaining record that passes the filter. */
 bool reader_summarize(struct reader *reader, const struct filter *filter, struct summary *summary,
                       struct fault *fault);
+
+/* The same, unless `summary` is NULL. `runs` also gets the events that the filter hides. */
+bool reader_list_runs(struct reader *reader, const struct filter *filter, struct summary *summary,
+                      struct run_list *runs, struct fault *fault);
 
 void reader_free(struct reader *reader);
 void reader_release(struct reader **reader);

@@ -40,7 +40,8 @@ void row_add_time(int64_t time_ms, struct buffer *out)
     struct tm local;
     char text[32];
 
-    if (localtime_r(&seconds, &local) != NULL && strftime(text, sizeof(text), "%F %T", &local) > 0)
+    if (localtime_r(&seconds, &local) != NULL &&
+        strftime(text, sizeof(text), "%Y-%m-%d %H:%M:%S", &local) > 0)
         buffer_add_text(out, text);
     else
         timestamp_format(time_ms, out);
@@ -87,25 +88,31 @@ static int by_number(const void *one, const void *other)
 
 static enum tone tone_of(const struct summary_cause *cause)
 {
-    if (cause->event == EVENT_ALLOWED || cause->standing == STANDING_ALLOWED)
+    if (cause->event == EVENT_ALLOWED || cause->recheck == RECHECK_ALLOWED)
         return TONE_ALLOWED;
-    if (cause->reason == REASON_DENIED || cause->standing == STANDING_DENIED)
+    if (cause->reason == REASON_DENIED || cause->was_declined ||
+        cause->recheck != RECHECK_UNCHANGED)
         return TONE_DENIED;
     return cause->event == EVENT_REFUSED ? TONE_REFUSED : TONE_WARNING;
 }
 
-/* What is in force now has the last word over the hint that was logged then. */
+/* The fix follows from the rules now in force, which may differ from the hint that was logged. */
 static void add_fix(struct row *row, const struct summary_cause *cause, const struct record *record)
 {
     AUTO_BUFFER struct buffer fix = {0};
     struct target target;
 
-    if (cause->standing == STANDING_ALLOWED || cause->event == EVENT_ALLOWED) {
-        if (cause->standing == STANDING_ALLOWED && row->tone == TONE_ALLOWED)
+    if (cause->recheck == RECHECK_ALLOWED || cause->event == EVENT_ALLOWED) {
+        if (cause->recheck == RECHECK_ALLOWED && row->tone == TONE_ALLOWED)
             buffer_add_text(&fix, "now allowed");
-    } else if (cause->standing == STANDING_DENIED) {
+    } else if (cause->recheck == RECHECK_DENIED) {
         buffer_add_text(&fix, "now denied");
-    } else if (cause->needs_rule && record_target(record, &target)) {
+    } else if (cause->recheck == RECHECK_MUTED) {
+        buffer_add_text(&fix, "muted");
+    } else if (row->was_declined && record->hint[0] != '\0' && !cause->needs_rule) {
+        buffer_add_text(&fix, "you said no");
+    } else if (cause->needs_rule && cause->preset == NULL && !hint_needs_option(record) &&
+               record_target(record, &target)) {
         buffer_add_text(&fix, "allow = ");
         hint_rule(&target, &fix);
     } else {
@@ -118,6 +125,13 @@ static void add_fix(struct row *row, const struct summary_cause *cause, const st
         add_once(&row->fixes, buffer_text(&fix));
 }
 
+void row_add_who(const struct record *record, struct buffer *out)
+{
+    if (record->program[0] != '\0' && strcmp(record->program, record->command) != 0)
+        buffer_printf(out, "%s under ", record->program);
+    buffer_add_text(out, record->client[0] != '\0' ? record->client : record->command);
+}
+
 static void add_causes(struct row *row, const struct summary_host *host)
 {
     AUTO_LIST struct list ports = {0};
@@ -127,11 +141,13 @@ static void add_causes(struct row *row, const struct summary_host *host)
 
     for (size_t i = 0; i < host->cause_count; i++) {
         AUTO_BUFFER struct buffer port = {0};
+        AUTO_BUFFER struct buffer who = {0};
         summary_record(&host->causes[i], &record);
         if (record.port != 0)
             buffer_printf(&port, "%u", record.port);
         add_once(&ports, buffer_text(&port));
-        add_once(&commands, record.client[0] != '\0' ? record.client : record.command);
+        row_add_who(&record, &who);
+        add_once(&commands, buffer_text(&who));
         add_once(&reasons, record.event == EVENT_REFUSED ? record_reason_name(record.reason)
                                                          : record_event_name(record.event));
         add_fix(row, &host->causes[i], &record);
@@ -155,6 +171,8 @@ bool row_fill(struct row *row, const struct summary *summary, const struct summa
     row_add_age(summary->now_ms - host->last_ms, &row->cells[COLUMN_LAST]);
     if (row->looks_encoded)
         list_add(&row->fixes, slice_of("careful: this name looks like encoded data"));
+    for (size_t i = 0; i < host->cause_count; i++)
+        row->was_declined |= host->causes[i].was_declined;
     add_causes(row, host);
 
     for (size_t i = 0; i < COLUMN_KINDS; i++)

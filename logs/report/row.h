@@ -2,7 +2,7 @@
 #pragma once
 
 #include "logs/report/summary.h"
-#include "policy/text/list.h"
+#include "policy/base/list.h"
 
 #define AUTO_ROW __attribute__((cleanup(row_free)))
 
@@ -29,7 +29,7 @@ struct row {
     struct buffer cells[COLUMN_KINDS];
     struct list fixes; /* or what has become of the host since */
     enum tone tone;
-    bool looks_encoded;
+    bool looks_encoded, was_declined;
 };
 
 /* False when out of memory. */
@@ -44,3 +44,6 @@ void row_add_time(int64_t time_ms, struct buffer *out);
 
 /* Sums a host's timeline into `count` columns, the oldest first. Returns the largest. */
 uint64_t row_trend(const struct summary_host *host, uint64_t *columns, size_t count);
+
+/* Appends the client, or the command, as in "curl under claude". It may need to be made visible. */
+void row_add_who(const struct record *record, struct buffer *out);

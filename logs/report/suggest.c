@@ -26,7 +26,8 @@ static bool add_rules(const struct summary_host *host, const char *client, bool 
 
     for (size_t i = 0; i < host->cause_count; i++) {
         AUTO_BUFFER struct buffer rule = {0};
-        if (!host->causes[i].needs_rule || (host->causes[i].port == 0) != lookups)
+        if (!host->causes[i].needs_rule || host->causes[i].preset != NULL ||
+            (host->causes[i].port == 0) != lookups)
             continue;
         summary_record(&host->causes[i], &record);
         if ((client != NULL && strcmp(record.client, client) != 0) ||
@@ -48,8 +49,37 @@ void suggest_rules(const struct summary_host *host, const char *client, struct l
         (void)add_rules(host, client, true, rules);
 }
 
+const char *suggest_preset(const struct summary_host *host)
+{
+    for (size_t i = 0; i < host->cause_count; i++)
+        if (host->causes[i].needs_rule && host->causes[i].preset != NULL)
+            return host->causes[i].preset;
+    return NULL;
+}
+
+bool suggest_needs_option(const struct summary_host *host)
+{
+    struct record record;
+
+    for (size_t i = 0; i < host->cause_count; i++) {
+        summary_record(&host->causes[i], &record);
+        if (host->causes[i].needs_rule && !hint_needs_option(&record))
+            return false;
+    }
+    return true;
+}
+
+static void list_presets(const struct summary *summary, struct list *presets)
+{
+    for (size_t i = 0; i < summary->host_count; i++) {
+        const char *preset = suggest_preset(summary->hosts[i]);
+        if (preset != NULL && !list_has(presets, preset))
+            list_add(presets, slice_of(preset));
+    }
+}
+
 /* Words have vowels, and keep their digits together. Hex, base32 and base64 do neither. */
-static bool is_odd_word(struct slice word)
+static bool looks_random(struct slice word)
 {
     size_t switches = 0;
     size_t vowels = 0;
@@ -68,7 +98,7 @@ bool suggest_looks_encoded(const char *name)
         return true;
     for (const char *at = name; *at != '\0'; at += strspn(at, ".-_:")) {
         const struct slice word = {at, strcspn(at, ".-_:")};
-        if (is_odd_word(word))
+        if (looks_random(word))
             return true;
         at += word.length;
     }
@@ -82,6 +112,11 @@ static void add_ini_host(const struct summary_host *host, const char *client, st
 
     suggest_rules(host, client, &rules);
     out->failed |= rules.failed;
+    if (rules.count > 0 && suggest_needs_option(host)) {
+        for (size_t i = 0; i < rules.count; i++)
+            buffer_printf(out, "; Under --only no line helps: add --allow %s\n", rules.at[i]);
+        return;
+    }
     if (rules.count > 0 && is_encoded)
         buffer_add_text(out, "; Suspicious: this name looks like encoded data.\n");
     if (rules.count > 0 && strcmp(host->name, "localhost") == 0)
@@ -117,11 +152,13 @@ static bool is_plain_name(const char *name)
 void suggest_ini(const struct summary *summary, struct buffer *out)
 {
     AUTO_LIST struct list clients = {0};
+    AUTO_LIST struct list presets = {0};
 
+    list_presets(summary, &presets);
     list_add(&clients, slice_of(""));
     /* [network] is first, and one client too many shows that some are left out. */
     list_clients(summary, 1 + CLIENTS_MAX + 1, &clients);
-    out->failed |= clients.failed;
+    out->failed |= clients.failed || presets.failed;
     buffer_add_text(out, "; Rules for the hosts that were refused or learned. Read them first:\n"
                          "; the confined command chose these names.\n");
     for (size_t i = 0; i < clients.count && i <= CLIENTS_MAX; i++) {
@@ -135,11 +172,14 @@ void suggest_ini(const struct summary *summary, struct buffer *out)
         const size_t before = out->length;
         for (size_t k = 0; k < summary->host_count; k++)
             add_ini_host(summary->hosts[k], clients.at[i], out);
-        if (out->length == before && clients.count == 1)
+        if (out->length == before && clients.count == 1 && presets.count == 0)
             buffer_add_text(out, "; There is nothing to add.\n");
     }
+    for (size_t i = 0; i < presets.count; i++)
+        buffer_printf(out, "\n[command %s]\nallow = %s\n", presets.at[i] + 1, presets.at[i]);
     if (clients.count > 1 + CLIENTS_MAX)
         buffer_add_text(out, "\n; There are more clients than these. Narrow it with --since.\n");
+    summary_files_suggest(&summary->files, out);
 }
 
 /* Lists the first few hosts that have such events, and gathers the rules that they lack. */
@@ -184,28 +224,47 @@ static void add_log_command(const struct policy *policy, const char *run, struct
     buffer_printf(out, " --run %s", run);
 }
 
+static void add_allow_line(const struct policy *policy, const char *command,
+                           const struct list *rules, struct buffer *out)
+{
+    if (rules->count == 0 || !(policy->only || places_has_user_file(&policy->places)))
+        return;
+    if (policy->only)
+        buffer_add_text(out, "to allow: add");
+    else
+        buffer_printf(out, "to allow: postern allow%s%s%s", policy->places.config_option,
+                      command != NULL ? " --command " : "", command != NULL ? command : "");
+    for (size_t i = 0; i < rules->count; i++) {
+        buffer_add_text(out, policy->only ? " --allow " : " ");
+        buffer_add_shell_word(out, rules->at[i]);
+    }
+    buffer_add_byte(out, '\n');
+}
+
 void suggest_brief(const struct summary *summary, const struct policy *policy, const char *run,
                    struct buffer *out)
 {
     AUTO_LIST struct list rules = {0};
+    AUTO_LIST struct list presets = {0};
     const bool learned = summary->counts[EVENT_LEARNED] > 0;
+    const size_t files = summary->files.count;
 
-    if (summary->counts[EVENT_REFUSED] == 0 && !learned)
+    if (summary->counts[EVENT_REFUSED] == 0 && !learned && files == 0)
         return;
+    if (files > 0)
+        buffer_printf(out, "traced %zu path%s that the policy kept from the command\n", files,
+                      files == 1 ? "" : "s");
     add_brief_hosts(summary, EVENT_REFUSED, &rules, out);
     add_brief_hosts(summary, EVENT_LEARNED, &rules, out);
-    if (!learned && rules.count > 0 && places_has_user_file(&policy->places)) {
-        buffer_printf(out, "to allow: postern allow%s", policy->places.config_option);
-        for (size_t i = 0; i < rules.count; i++) {
-            buffer_add_byte(out, ' ');
-            buffer_add_shell_word(out, rules.at[i]);
-        }
-        buffer_add_byte(out, '\n');
+    if (!learned) {
+        list_presets(summary, &presets);
+        add_allow_line(policy, policy->places.program, &presets, out);
+        add_allow_line(policy, NULL, &rules, out);
     }
     /* Records that went to standard output cannot be read again. */
     if (slice_is(slice_of(policy->log.file), "-"))
         return;
-    buffer_add_text(out, learned ? "for the rules: " : "for details: ");
+    buffer_add_text(out, learned || files > 0 ? "for the rules: " : "for details: ");
     add_log_command(policy, run, out);
-    buffer_add_text(out, learned ? " --suggest\n" : "\n");
+    buffer_add_text(out, learned || files > 0 ? " --suggest\n" : "\n");
 }

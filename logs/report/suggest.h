@@ -2,15 +2,21 @@
 #pragma once
 
 #include "logs/report/summary.h"
+#include "policy/base/list.h"
 #include "policy/config/policy.h"
-#include "policy/text/list.h"
 
 /*
  * Adds the narrowest rules that a judged host still lacks, such as "git.test:22", for the client
- * of that name: "" for none, and NULL for any. Never a wildcard, and never what a deny rule or the
- * address check refused.
+ * of that name: "" for none, and NULL for any. Never a wildcard, and never what a deny rule, the
+ * address check or the user refused. Nor what suggest_preset covers.
  */
 void suggest_rules(const struct summary_host *host, const char *client, struct list *rules);
+
+/* "@claude" if a judged host was refused to claude for want of that preset; or NULL. */
+const char *suggest_preset(const struct summary_host *host);
+
+/* Whether a judged host lacks a rule only in runs under --only, where no file adds one. */
+bool suggest_needs_option(const struct summary_host *host);
 
 /* Whether a name looks more like data on its way out than like a place. */
 bool suggest_looks_encoded(const char *name);

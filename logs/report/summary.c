@@ -5,7 +5,7 @@
 
 #include "logs/format/hash.h"
 #include "logs/format/timestamp.h"
-#include "policy/text/list.h"
+#include "policy/base/list.h"
 
 enum {
     FIRST_CHAINS = 64
@@ -17,7 +17,10 @@ struct summary *summary_new(void)
 
     if (summary != NULL) {
         summary->now_ms = timestamp_now();
-        /* Whoever chose the names could not know this, and so could not make them collide. */
+        /*
+         * The command chooses the host names. A seed that it cannot know keeps it from making them
+         * collide.
+         */
         summary->seed = (uint64_t)summary->now_ms * (uintptr_t)summary;
     }
     return summary;
@@ -80,8 +83,11 @@ static int by_count(const void *one, const void *other)
     return (a->first_ms > b->first_ms) - (a->first_ms < b->first_ms);
 }
 
-/* Keeps the newest quarter, and a quarter more: the most frequent, and of equals the earliest. */
-static void give_up_half(struct summary *summary)
+/*
+ * Frees half of the hosts. It keeps the newest quarter and the most frequent quarter, where a tie
+ * goes to the earlier.
+ */
+static void drop_half(struct summary *summary)
 {
     const size_t quarter = summary->host_count / 4;
 
@@ -100,7 +106,7 @@ static void give_up_half(struct summary *summary)
 static bool make_room(struct summary *summary)
 {
     if (summary->host_count == SUMMARY_HOSTS_MAX)
-        give_up_half(summary);
+        drop_half(summary);
     if (summary->host_count == summary->chain_count) {
         const size_t count = summary->chain_count > 0 ? summary->chain_count * 2 : FIRST_CHAINS;
         struct summary_host **chains = calloc(count, sizeof(struct summary_host *));
@@ -139,19 +145,22 @@ static struct summary_host *find_host(struct summary *summary, const struct reco
     return host;
 }
 
-bool summary_cause_bars(const struct summary_cause *cause)
+bool summary_cause_is_block(const struct summary_cause *cause)
 {
     return cause->event == EVENT_REFUSED &&
-           (cause->reason == REASON_DENIED || cause->reason == REASON_ADDRESS);
+           (cause->reason == REASON_DENIED || cause->reason == REASON_ADDRESS ||
+            cause->was_declined);
 }
 
 static struct summary_cause *find_cause(struct summary *summary, struct summary_host *host,
                                         const struct record *record)
 {
+    const uint64_t command =
+        hash_bytes(slice_of(record->command), hash_bytes(slice_of(record->program), summary->seed));
     struct summary_cause fresh = {.event = record->event,
                                   .reason = record->reason,
                                   .port = record->port,
-                                  .client = hash_bytes(slice_of(record->client), summary->seed)};
+                                  .client = hash_bytes(slice_of(record->client), command)};
     struct summary_cause *oldest = host->causes;
 
     for (size_t i = 0; i < host->cause_count; i++) {
@@ -163,7 +172,7 @@ static struct summary_cause *find_cause(struct summary *summary, struct summary_
             oldest = cause;
     }
     if (host->cause_count == SUMMARY_CAUSES_MAX) {
-        host->barred |= summary_cause_bars(oldest);
+        host->was_blocked |= summary_cause_is_block(oldest);
         fresh.latest = oldest->latest;
         *oldest = fresh;
         return oldest;
@@ -225,11 +234,12 @@ static void add_escalation(struct summary *summary, const struct record *record)
 }
 
 static void add_to_cause(struct summary *summary, struct summary_cause *cause,
-                         const struct record *record)
+                         const struct record *record, uint64_t count)
 {
     const size_t capacity = cause->latest.capacity;
 
-    record_sum(&cause->count, record_count(record));
+    record_sum(&cause->count, count);
+    cause->was_declined |= record_was_declined(record);
     if (record->time_ms < cause->last_ms)
         return;
     cause->last_ms = record->time_ms;
@@ -239,10 +249,14 @@ static void add_to_cause(struct summary *summary, struct summary_cause *cause,
     summary->failed |= cause->latest.failed;
 }
 
-bool summary_add(struct summary *summary, const struct record *record)
+static bool add_counted(struct summary *summary, const struct record *record, uint64_t count)
 {
+    if (record->event == EVENT_FILE) {
+        summary->failed |= !summary_files_add(&summary->files, record);
+        return false;
+    }
+
     const size_t slot = find_slot(summary, record->time_ms);
-    const uint64_t count = record_count(record);
 
     record_sum(&summary->counts[record->event], count);
     record_sum(&summary->slots[slot][record->event], count);
@@ -251,7 +265,7 @@ bool summary_add(struct summary *summary, const struct record *record)
         return false;
     }
     if (summary->bytes > SUMMARY_BYTES_MAX)
-        give_up_half(summary);
+        drop_half(summary);
 
     struct summary_host *host = find_host(summary, record);
     struct summary_cause *cause = host != NULL ? find_cause(summary, host, record) : NULL;
@@ -260,7 +274,7 @@ bool summary_add(struct summary *summary, const struct record *record)
         return false;
     }
     const bool is_first = record->event == EVENT_REFUSED && host->counts[EVENT_REFUSED] == 0;
-    add_to_cause(summary, cause, record);
+    add_to_cause(summary, cause, record, count);
     add_to_slot(&host->slots[slot], count);
     record_sum(&host->counts[record->event], count);
     record_sum(&host->count, count);
@@ -269,12 +283,26 @@ bool summary_add(struct summary *summary, const struct record *record)
     return is_first;
 }
 
-/* What still wants doing comes before what has been dealt with, and that before what went well. */
+/* A tunnel that has not ended, or whose end was never written, shows as an allowed host. */
+bool summary_add(struct summary *summary, const struct record *record)
+{
+    if (record->event != EVENT_OPENED)
+        return add_counted(summary, record, record_count(record));
+
+    struct record allowed = *record;
+    allowed.event = EVENT_ALLOWED;
+    return add_counted(summary, &allowed, 0);
+}
+
+/*
+ * The sort order: refusals that still need a rule, then those that are resolved, then allowed
+ * connections.
+ */
 static int urgency(const struct summary_cause *cause)
 {
     if (cause->event == EVENT_ALLOWED)
         return 0;
-    if (cause->standing == STANDING_ALLOWED)
+    if (cause->recheck == RECHECK_ALLOWED)
         return 1;
     return cause->event == EVENT_REFUSED ? 3 : 2;
 }
@@ -317,6 +345,7 @@ void summary_free(struct summary *summary)
         host_free(summary->hosts[i]);
     for (size_t i = 0; i < summary->escalation_count; i++)
         buffer_free(&summary->escalations[i].packed);
+    summary_files_free(&summary->files);
     free(summary->hosts);
     free(summary->chains);
     free(summary);

@@ -1,7 +1,7 @@
 /* Records grouped by host, in memory that does not grow with their number. */
 #pragma once
 
-#include "logs/record.h"
+#include "logs/report/files.h"
 
 enum {
     SUMMARY_HOSTS_MAX = 20000,
@@ -14,23 +14,26 @@ enum {
 #define AUTO_SUMMARY __attribute__((cleanup(summary_release)))
 
 /* What the rules in force say of something that happened under earlier ones. */
-enum standing {
-    STANDING_UNCHANGED,
-    STANDING_ALLOWED,
-    STANDING_DENIED,
+enum recheck {
+    RECHECK_UNCHANGED,
+    RECHECK_ALLOWED,
+    RECHECK_DENIED,
+    RECHECK_MUTED, /* now, or when it was logged */
 };
 
-/* The records of one host that share an event, a reason, a port and a client. */
+/* The records of one host that share an event, a reason, a port, a client and a program. */
 struct summary_cause {
     enum record_event event;
     enum reason reason;
     uint16_t port;
-    uint64_t client; /* a hash of the name */
+    uint64_t client;   /* a hash of its name, the command's and the program's */
+    bool was_declined; /* a person said no to one of them */
     uint64_t count;
     int64_t last_ms;
-    struct buffer latest;   /* see summary_record */
-    enum standing standing; /* set by summary_judge */
-    bool needs_rule;        /* set by summary_judge: an allow rule is all that it lacks */
+    struct buffer latest; /* see summary_record */
+    enum recheck recheck; /* set by summary_judge */
+    bool needs_rule;      /* set by summary_judge: an allow rule is all that it lacks */
+    const char *preset;   /* set by summary_judge: the rule should be this: see hint_preset */
 };
 
 struct summary_host {
@@ -41,8 +44,8 @@ struct summary_host {
     uint32_t slots[SUMMARY_SLOTS]; /* the newest first */
     struct summary_cause *causes;  /* after summary_sort, the one that matters most is first */
     size_t cause_count;
-    bool barred; /* a cause that was given up had come from a deny or the address check */
-    char name[]; /* empty for the records that have no host */
+    bool was_blocked; /* a cause that was given up was a block: see summary_cause_is_block */
+    char name[];      /* empty for the records that have no host */
 };
 
 struct summary_escalation {
@@ -61,7 +64,8 @@ struct summary {
     uint64_t slots[SUMMARY_SLOTS][EVENT_KINDS];
     struct summary_escalation escalations[SUMMARY_ESCALATIONS_MAX]; /* the latest, oldest first */
     size_t escalation_count;
-    bool failed; /* memory ran out */
+    struct summary_files files; /* these are in no count, and not on the timeline */
+    bool failed;                /* memory ran out */
 
     struct summary_host **chains;
     size_t chain_count, bytes;
@@ -76,14 +80,17 @@ bool summary_add(struct summary *summary, const struct record *record);
 /* Puts the host seen last at the front, and orders each one's causes. */
 void summary_sort(struct summary *summary);
 
-/* Sets the standing of every cause, and sorts the summary. It may be called again. */
+/* Checks every cause against the rules now in force, and sorts the summary. */
 void summary_judge(struct summary *summary, const struct rules *rules);
+
+/* The same again, for the causes of one command, which has rules of its own. */
+void summary_judge_command(struct summary *summary, const struct rules *rules, const char *command);
 
 /* The latest record of a cause, with the cause's count. */
 void summary_record(const struct summary_cause *cause, struct record *record);
 
-/* Whether the cause is a refusal by a deny rule or by the address check. */
-bool summary_cause_bars(const struct summary_cause *cause);
+/* Whether the cause is a refusal by a deny rule, the address check or a person. */
+bool summary_cause_is_block(const struct summary_cause *cause);
 
 void summary_free(struct summary *summary);
 void summary_release(struct summary **summary);

@@ -88,7 +88,10 @@ static bool measure(struct layout *layout, const struct summary *summary)
     return true;
 }
 
-/* `pending` is the blank space owed by the cell before: a line never ends with any. */
+/*
+ * `pending` is the padding after the previous cell. It is written only before more text, so that no
+ * line ends in blanks.
+ */
 static void add_cell(const struct layout *layout, enum column column, const char *colour,
                      struct slice text, size_t *pending, struct buffer *out)
 {
@@ -96,7 +99,7 @@ static void add_cell(const struct layout *layout, enum column column, const char
 
     if (layout->widths[column] == 0)
         return;
-    /* A host keeps its end, which says whose it is. */
+    /* A long host is cut at the front, since its end names the domain. */
     display_shorten(layout->display, text, layout->widths[column], column == COLUMN_HOST, &shown);
 
     const size_t spare = layout->widths[column] - display_width(buffer_slice(&shown));
@@ -116,7 +119,7 @@ static void draw_trend(const struct display *display, const struct summary_host 
     uint64_t columns[TREND_WIDTH];
     uint64_t most = row_trend(host, columns, TREND_WIDTH);
 
-    /* A single request is not drawn as high as a flood. */
+    /* The scale has a minimum, so that a single request does not get a full-height bar. */
     most = most < top ? top : most;
     for (size_t i = 0; i < TREND_WIDTH; i++)
         buffer_add_text(out, bars[(columns[i] * top + most - 1) / most][display->unicode]);
@@ -190,11 +193,17 @@ static bool print_host(const struct layout *layout, const struct summary *summar
     return print_buffer(&line);
 }
 
-static bool print_escalations(const struct summary *summary, const struct display *display)
+static bool print_files_and_escalations(const struct summary *summary,
+                                        const struct display *display)
 {
     AUTO_BUFFER struct buffer lines = {0};
     struct record record;
 
+    for (size_t i = 0; i < summary->files.count; i++) {
+        summary_files_record(&summary->files.at[i], &record);
+        buffer_add_text(&lines, i == 0 && summary->host_count > 0 ? "\n" : "");
+        table_add_record(&record, display, &lines);
+    }
     for (size_t i = 0; i < summary->escalation_count; i++) {
         record_unpack(&record, buffer_slice(&summary->escalations[i].packed));
         record.time_ms = summary->escalations[i].time_ms;
@@ -211,7 +220,7 @@ bool table_print(const struct summary *summary, const struct display *display)
 
     for (size_t i = summary->host_count; ok && i > 0; i--)
         ok = print_host(&layout, summary, summary->hosts[i - 1]);
-    return ok && print_escalations(summary, display);
+    return ok && print_files_and_escalations(summary, display);
 }
 
 void table_print_note(const char *text, const struct display *display)
@@ -225,22 +234,25 @@ void table_print_note(const char *text, const struct display *display)
 void table_add_record(const struct record *record, const struct display *display,
                       struct buffer *out)
 {
-    static const enum tone tones[EVENT_KINDS] = {[EVENT_REFUSED] = TONE_REFUSED,
-                                                 [EVENT_ALLOWED] = TONE_ALLOWED,
-                                                 [EVENT_LEARNED] = TONE_WARNING,
-                                                 [EVENT_FAILED] = TONE_WARNING,
-                                                 [EVENT_ESCALATION] = TONE_WARNING};
-    const char *who = record->client[0] != '\0' ? record->client : record->command;
+    static const enum tone tones[EVENT_KINDS] = {
+        [EVENT_REFUSED] = TONE_REFUSED,   [EVENT_ALLOWED] = TONE_ALLOWED,
+        [EVENT_OPENED] = TONE_ALLOWED,    [EVENT_LEARNED] = TONE_WARNING,
+        [EVENT_FAILED] = TONE_WARNING,    [EVENT_FILE] = TONE_REFUSED,
+        [EVENT_ESCALATION] = TONE_WARNING};
+    AUTO_BUFFER struct buffer who = {0};
     AUTO_BUFFER struct buffer text = {0};
     AUTO_BUFFER struct buffer visible = {0};
 
     row_add_time(record->time_ms, &text);
-    buffer_printf(&text, "  %s%s", who, who[0] != '\0' ? ": " : "");
+    row_add_who(record, &who);
+    buffer_printf(&text, "  %s%s", buffer_text(&who), who.length > 0 ? ": " : "");
     hint_headline(record, &text);
     if (record->count > 1)
         buffer_printf(&text, ", %" PRIu64 " times", record->count);
     if (record->hint[0] != '\0')
         buffer_printf(&text, "  fix: %s", record->hint);
+    if (record->caution[0] != '\0')
+        buffer_printf(&text, "  (but %s)", record->caution);
     buffer_add_visible(&visible, buffer_slice(&text));
     out->failed |= text.failed || visible.failed;
     display_wrap(display, tone_colours[tones[record->event]], buffer_slice(&visible), GAP, out);

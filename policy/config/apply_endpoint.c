@@ -7,6 +7,8 @@
 #include "policy/config/value.h"
 
 enum {
+    PORT_SOCKS = 1080,
+    SOCKS_CREDENTIAL_MAX = 255,
     OTLP_TIMEOUT_MS = 10000,
     OTLP_TIMEOUT_MAX_MS = 600000,
 };
@@ -17,11 +19,13 @@ static bool keep_decoded(struct loader *loader, struct slice text, const char **
 
     if (!value_decode(text, &decoded))
         return fault_set(loader->fault, "the URL's user name or password has a broken %% escape");
-    *kept = ledger_keep(loader->policy, buffer_slice(&decoded));
+    *kept = policy_keep(loader->policy, buffer_slice(&decoded));
     return true;
 }
 
-static bool read_scheme(struct slice *text, bool *tls, struct fault *fault)
+/* socks5:// is taken for socks5h://, as Go and browsers take it: the upstream resolves the name. */
+static bool read_scheme(struct slice *text, bool is_proxy, struct endpoint *endpoint,
+                        struct fault *fault)
 {
     struct slice rest = *text;
     struct slice scheme;
@@ -29,20 +33,37 @@ static bool read_scheme(struct slice *text, bool *tls, struct fault *fault)
     if (!slice_cut(&rest, ':', &scheme) || !slice_starts(rest, "//"))
         return true;
     *text = slice_skip(rest, 2);
-    *tls = slice_is_nocase(scheme, "https");
-    return *tls || slice_is_nocase(scheme, "http") ||
-           fault_set(fault, "only http:// and https:// URLs are supported");
+    endpoint->tls = slice_is_nocase(scheme, "https");
+    endpoint->is_socks =
+        is_proxy && (slice_is_nocase(scheme, "socks5h") || slice_is_nocase(scheme, "socks5"));
+    return endpoint->tls || endpoint->is_socks || slice_is_nocase(scheme, "http") ||
+           fault_set(fault, "only %s URLs are supported",
+                     is_proxy ? "http://, https:// and socks5h://" : "http:// and https://");
+}
+
+struct scheme {
+    const char *name;
+    uint16_t port;
+};
+
+static struct scheme scheme_of(const struct endpoint *endpoint)
+{
+    if (endpoint->is_socks)
+        return (struct scheme){"socks5h", PORT_SOCKS};
+    return endpoint->tls ? (struct scheme){"https", PORT_HTTPS}
+                         : (struct scheme){"http", PORT_HTTP};
 }
 
 /* No fault quotes the URL, in which a password could be anywhere if it is mistyped. */
-static bool read_endpoint(struct loader *loader, struct slice text, struct endpoint *out)
+static bool read_endpoint(struct loader *loader, struct slice text, bool is_proxy,
+                          struct endpoint *out)
 {
     struct endpoint endpoint = {.is_set = true};
     struct slice authority;
     struct slice user;
     char shown[TARGET_TEXT_SIZE];
 
-    if (!read_scheme(&text, &endpoint.tls, loader->fault))
+    if (!read_scheme(&text, is_proxy, &endpoint, loader->fault))
         return false;
 
     const bool has_path = slice_cut(&text, '/', &authority);
@@ -55,13 +76,13 @@ static bool read_endpoint(struct loader *loader, struct slice text, struct endpo
             !keep_decoded(loader, password, &endpoint.password))
             return false;
     }
-    endpoint.path = ledger_printf(loader->policy, "%s%.*s", has_path ? "/" : "", SLICE_ARGS(text));
-    if (!target_parse(&endpoint.target, authority, endpoint.tls ? PORT_HTTPS : PORT_HTTP) ||
+    endpoint.path = policy_printf(loader->policy, "%s%.*s", has_path ? "/" : "", SLICE_ARGS(text));
+    if (!target_parse(&endpoint.target, authority, scheme_of(&endpoint).port) ||
         strpbrk(endpoint.path, "@ \t\r\n") != NULL)
         return fault_set(loader->fault, "expected a URL such as http://[USER:PASSWORD@]HOST:PORT, "
                                         "with %%XX for each / in the password");
     loader->shows =
-        ledger_printf(loader->policy, "%s://%s%s", endpoint.tls ? "https" : "http",
+        policy_printf(loader->policy, "%s://%s%s", scheme_of(&endpoint).name,
                       at_sign != NULL ? "***@" : "", target_format(&endpoint.target, shown));
     *out = endpoint;
     return true;
@@ -71,11 +92,17 @@ bool apply_upstream(struct loader *loader, struct slice value)
 {
     struct endpoint upstream = {0};
 
-    if (!slice_is_nocase(value, "none") && !read_endpoint(loader, value, &upstream))
+    if (!slice_is_nocase(value, "none") && !read_endpoint(loader, value, true, &upstream))
         return false;
     if (upstream.is_set && strlen(upstream.path) > 1)
         return fault_set(loader->fault,
                          "a proxy's URL has no path, and PAC files are not supported");
+    if (upstream.is_socks && upstream.user != NULL &&
+        (strlen(upstream.user) > SOCKS_CREDENTIAL_MAX ||
+         strlen(upstream.password) > SOCKS_CREDENTIAL_MAX))
+        return fault_set(loader->fault,
+                         "SOCKS takes a user and a password of at most %d bytes each",
+                         SOCKS_CREDENTIAL_MAX);
     loader->policy->network.upstream = upstream;
     loader->has_upstream = true;
     return true;
@@ -91,17 +118,20 @@ bool apply_otlp(struct loader *loader, struct slice value)
         *otlp = (struct endpoint){0};
         return true;
     }
-    if (!read_endpoint(loader, value, otlp))
+    if (!read_endpoint(loader, value, false, otlp))
         return false;
 
     struct slice base = slice_of(otlp->path);
     base.length -= slice_ends(base, "/");
     if (!slice_ends(base, signal_path))
-        otlp->path = ledger_printf(loader->policy, "%.*s%s", SLICE_ARGS(base), signal_path);
+        otlp->path = policy_printf(loader->policy, "%.*s%s", SLICE_ARGS(base), signal_path);
     return true;
 }
 
-/* The first of `names` that is set and is not `unwanted`. It becomes the origin of what follows. */
+/*
+ * Returns the value of the first of `names` that is set and is not `unwanted`, and makes that
+ * variable the origin of the settings that follow.
+ */
 static const char *enter_variable(struct loader *loader, const char *const *names,
                                   const char *unwanted)
 {
@@ -109,13 +139,16 @@ static const char *enter_variable(struct loader *loader, const char *const *name
         const char *value = getenv(*names);
         if (value == NULL || value[0] == '\0' || (unwanted != NULL && strcmp(value, unwanted) == 0))
             continue;
-        loader->at = (struct position){.origin.file = ledger_printf(loader->policy, "$%s", *names)};
+        loader->at = (struct position){.origin.file = policy_printf(loader->policy, "$%s", *names)};
         return value;
     }
     return NULL;
 }
 
-/* The variables serve other programs too, so one that is of no use here is only a warning. */
+/*
+ * Applies a setting from the environment. Other programs use these variables too, so a value that
+ * postern cannot use is only a warning.
+ */
 static bool inherit(struct loader *loader, enum section section, const char *name,
                     const char *value)
 {
@@ -175,7 +208,7 @@ static void inherit_pairs(struct loader *loader, const char *const *names, struc
         buffer_truncate(&decoded, 0);
         if (slice_cut(&pair, '=', &name) && value_is_name(slice_trim(name), "-_.") &&
             value_decode(slice_trim(pair), &decoded))
-            list_set_variable(pairs, ledger_keep(loader->policy, slice_trim(name)),
+            list_set_variable(pairs, policy_keep(loader->policy, slice_trim(name)),
                               buffer_text(&decoded));
         else if (slice_trim(name).length > 0)
             list_printf(&loader->policy->warnings, "%s: an item that is not NAME=VALUE is ignored",
@@ -190,20 +223,35 @@ static bool variable_is(const char *name, const char *wanted)
     return value != NULL && slice_is_nocase(slice_of(value), wanted);
 }
 
+/* The variable lists exporters, and is "otlp" when unset or empty. The others are not postern's. */
+static bool wants_otlp_logs(void)
+{
+    const char *value = getenv("OTEL_LOGS_EXPORTER");
+    struct slice rest = slice_trim(slice_of(value != NULL ? value : ""));
+    struct slice name;
+    bool is_listed = rest.length == 0;
+
+    while (rest.length > 0) {
+        (void)slice_cut(&rest, ',', &name);
+        is_listed |= slice_is_nocase(slice_trim(name), "otlp");
+    }
+    return is_listed;
+}
+
 static void inherit_otlp(struct loader *loader)
 {
     static const char *const whole[] = {"OTEL_EXPORTER_OTLP_LOGS_ENDPOINT", NULL};
     static const char *const base[] = {"OTEL_EXPORTER_OTLP_ENDPOINT", NULL};
     struct endpoint *otlp = &loader->policy->telemetry.otlp;
 
-    if (variable_is("OTEL_SDK_DISABLED", "true") || variable_is("OTEL_LOGS_EXPORTER", "none"))
+    if (variable_is("OTEL_SDK_DISABLED", "true") || !wants_otlp_logs())
         return;
 
     const char *url = enter_variable(loader, whole, NULL);
     if (url != NULL) {
         /* The specification has this one used as it stands, with no /v1/logs added. */
         if (inherit(loader, SECTION_TELEMETRY, "otlp", url) && otlp->is_set &&
-            read_endpoint(loader, slice_trim(slice_of(url)), otlp) && otlp->path[0] == '\0')
+            read_endpoint(loader, slice_trim(slice_of(url)), false, otlp) && otlp->path[0] == '\0')
             otlp->path = "/";
         return;
     }

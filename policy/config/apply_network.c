@@ -24,7 +24,7 @@ bool apply_tier(struct loader *loader, struct slice value)
     if (!value_choice(value, tiers, &tier, loader->fault))
         return false;
     if ((tier != TIER_OPEN || floors_admit_open_tier(loader)) &&
-        floors_admit_rank(loader, tier, POWER_NEVER)) {
+        floors_admit_rank(loader, tier, SCOPE_NEVER)) {
         loader->policy->network.tier = (enum tier)tier;
         loader->tier_origin = loader->at.origin;
     }
@@ -38,6 +38,8 @@ bool apply_unlisted(struct loader *loader, struct slice value)
 
     if (!value_choice(value, unlisted_modes, &unlisted, loader->fault))
         return false;
+    if (unlisted > loader->policy->network.unlisted && floors_leave_out(loader))
+        return true;
     if (floors_admit_unlisted(loader, (enum unlisted)unlisted)) {
         loader->policy->network.unlisted = (enum unlisted)unlisted;
         loader->unlisted_origin = loader->at.origin;
@@ -72,20 +74,24 @@ bool apply_disable_yolo(struct loader *loader, struct slice value)
 bool apply_publish(struct loader *loader, struct slice value)
 {
     struct policy *policy = loader->policy;
-    uint64_t port = 0;
+    struct port_mapping mapping;
 
-    if (!value_count(value, 1, UINT16_MAX, &port, loader->fault))
+    if (!value_port_mapping(value, &mapping, loader->fault))
         return false;
-    for (size_t i = 0; i < policy->network.publish_count; i++)
-        if (policy->network.publish[i] == port)
+    /* A later line takes the host's port from an earlier one. */
+    for (size_t i = 0; i < policy->network.publish_count; i++) {
+        if (policy->network.publish[i].host_port == mapping.host_port) {
+            policy->network.publish[i] = mapping;
             return true;
+        }
+    }
 
-    uint16_t *grown =
-        ledger_grow(policy->network.publish, policy->network.publish_count, sizeof(*grown));
+    struct port_mapping *grown =
+        policy_grow_array(policy->network.publish, policy->network.publish_count, sizeof(*grown));
     if (grown == NULL)
         return fault_memory(loader->fault);
     policy->network.publish = grown;
-    grown[policy->network.publish_count++] = (uint16_t)port;
+    grown[policy->network.publish_count++] = mapping;
     return true;
 }
 
@@ -132,7 +138,7 @@ bool apply_host(struct loader *loader, struct slice value, struct rule_draft dra
     if (loader->explains) {
         AUTO_BUFFER struct buffer canonical = {0};
         pattern_format(&pattern, &canonical);
-        loader->shows = ledger_keep(loader->policy, buffer_slice(&canonical));
+        loader->shows = policy_keep(loader->policy, buffer_slice(&canonical));
     }
     draft.text = value;
     draft.scope = loader->at.argument;
@@ -155,6 +161,11 @@ bool apply_deny(struct loader *loader, struct slice value)
     return apply_host(loader, value, (struct rule_draft){.role = ROLE_DENY});
 }
 
+bool apply_mute(struct loader *loader, struct slice value)
+{
+    return apply_host(loader, value, (struct rule_draft){.role = ROLE_MUTE});
+}
+
 bool apply_bypass(struct loader *loader, struct slice value)
 {
     return apply_host(loader, value, (struct rule_draft){.role = ROLE_BYPASS});
@@ -169,7 +180,7 @@ bool apply_inspect_heading(struct loader *loader, struct slice value)
     if (loader->at.origin.layer == LAYER_SYSTEM)
         loader->system_denial = loader->at.origin;
 
-    const char *heading = ledger_printf(loader->policy, "[inspect %.*s]", SLICE_ARGS(value));
+    const char *heading = policy_printf(loader->policy, "[inspect %.*s]", SLICE_ARGS(value));
     return loader_add_rule(loader, &pattern,
                            (struct rule_draft){.role = ROLE_INSPECT, .text = slice_of(heading)});
 }
@@ -208,12 +219,17 @@ static bool add_requests(struct loader *loader, enum role role, uint32_t chosen,
 /* A line is one or more groups of methods, each followed by the paths that they apply to. */
 static bool apply_requests(struct loader *loader, struct slice line, enum role role)
 {
+    AUTO_BUFFER struct buffer whole = {0};
     AUTO_BUFFER struct buffer scratch = {0};
     struct slice word;
     uint32_t chosen = 0;
     bool after_path = false;
     size_t method = 0;
+    struct slice rest = line;
 
+    /* A rule has at least two words, so quotes round the only one are round the whole line. */
+    if (ini_next_item(&rest, true, &word) && rest.length == 0 && !ini_unquote(&line, &whole))
+        return fault_set(loader->fault, "a quote is not closed");
     while (ini_next_item(&line, true, &word)) {
         if (!ini_unquote(&word, &scratch))
             return fault_set(loader->fault, "a quote is not closed");
@@ -273,11 +289,13 @@ bool apply_finish_network(struct loader *loader)
 {
     struct policy *policy = loader->policy;
 
-    policy->ledger->lock = loader->lock;
+    policy->internal->lock = loader->lock;
     return settle_unlisted(loader) &&
            (policy->network.tier != TIER_NONE ||
             cover_all(loader, loader->tier_origin, ROLE_DENY, "tier = none")) &&
            (loader->lock.layer != LAYER_SYSTEM ||
             cover_all(loader, loader->lock, ROLE_LOCK, "locked = true")) &&
+           (!policy->only || cover_all(loader, (struct origin){LAYER_FLAGS, POLICY_ONLY_ORIGIN, 0},
+                                       ROLE_ONLY, "leaves out the hosts that your files allow")) &&
            (table_seal(policy->network.rules) || fault_memory(loader->fault));
 }

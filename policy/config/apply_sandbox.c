@@ -2,9 +2,11 @@
 #include <errno.h>
 #include <string.h>
 
+#include "policy/base/path.h"
 #include "policy/config/apply.h"
 #include "policy/config/floors.h"
 #include "policy/config/ini.h"
+#include "policy/config/places.h"
 #include "policy/config/value.h"
 
 enum {
@@ -13,7 +15,7 @@ enum {
 
 static bool add_item(struct loader *loader, struct slice text)
 {
-    return ledger_add_item(loader->policy, loader_field(loader), text, loader->at.origin) ||
+    return policy_add_item(loader->policy, loader_field(loader), text, loader->at.origin) ||
            fault_memory(loader->fault);
 }
 
@@ -34,7 +36,7 @@ bool apply_mode(struct loader *loader, struct slice value)
 
     if (!choose(loader, value, modes, &mode))
         return false;
-    if (!floors_admit_rank(loader, mode, POWER_NEVER))
+    if (!floors_admit_rank(loader, mode, SCOPE_NEVER))
         return true;
     policy->sandbox.left_network_mode =
         loader->at.origin.layer == LAYER_WORKSPACE &&
@@ -45,12 +47,20 @@ bool apply_mode(struct loader *loader, struct slice value)
 
 bool apply_isolation(struct loader *loader, struct slice value)
 {
-    static const char *const isolations[] = {"auto", "namespaces", "fallback", NULL};
+    static const char *const isolations[] = {"auto", "namespaces", "fallback", "token", NULL};
+    static const int looseness[] = {[ISOLATION_NAMESPACES] = 0,
+                                    [ISOLATION_AUTO] = 1,
+                                    [ISOLATION_FALLBACK] = 2,
+                                    [ISOLATION_TOKEN] = 3};
+    enum isolation *field = &loader->policy->sandbox.isolation;
     size_t isolation = 0;
 
     if (!choose(loader, value, isolations, &isolation))
         return false;
-    loader->policy->sandbox.isolation = (enum isolation)isolation;
+    if (isolation == ISOLATION_TOKEN && !floors_admit_token(loader))
+        return true;
+    if (looseness[isolation] <= looseness[*field] || !floors_leave_out(loader))
+        *field = (enum isolation)isolation;
     return true;
 }
 
@@ -61,9 +71,77 @@ bool apply_git(struct loader *loader, struct slice value)
 
     if (!choose(loader, value, choices, &writable))
         return false;
-    if (floors_admit_rank(loader, writable, POWER_TRUSTED))
+    if (floors_admit_rank(loader, writable, SCOPE_TRUSTED))
         loader->policy->filesystem.git_writable = writable != 0;
     return true;
+}
+
+bool apply_changes(struct loader *loader, struct slice value)
+{
+    static const char *const choices[] = {"draft", "undoable", "direct", NULL};
+    size_t looseness = 0;
+
+    if (!choose(loader, value, choices, &looseness))
+        return false;
+    if (floors_admit_rank(loader, looseness, SCOPE_NEVER))
+        loader->policy->filesystem.changes = (enum change_handling)(CHANGES_DRAFT - looseness);
+    return true;
+}
+
+bool apply_system(struct loader *loader, struct slice value)
+{
+    static const char *const choices[] = {"minimal", "all", NULL};
+    size_t all = 0;
+
+    if (!choose(loader, value, choices, &all))
+        return false;
+    if (floors_admit_rank(loader, all, SCOPE_NEVER))
+        loader->policy->filesystem.minimal_system = all == 0;
+    return true;
+}
+
+bool apply_read_only(struct loader *loader, struct slice value)
+{
+    struct policy *policy = loader->policy;
+    bool on = false;
+
+    if (!value_boolean(value, &on, loader->fault))
+        return false;
+    if (floors_admit_rank(loader, !on, SCOPE_NEVER)) {
+        /* A later layer that repeats the system file's line does not weaken it. */
+        if (!policy->filesystem.read_only ||
+            policy->filesystem.read_only_origin.layer != LAYER_SYSTEM)
+            policy->filesystem.read_only_origin = loader->at.origin;
+        policy->filesystem.read_only = on;
+    }
+    loader->shows = on ? "true" : "false";
+    return true;
+}
+
+bool apply_command_heading(struct loader *loader, struct slice value)
+{
+    struct policy *policy = loader->policy;
+
+    if (loader->at.origin.layer == LAYER_FLAGS)
+        return fault_set(loader->fault, "a [command] section counts only in a file");
+    if (!policy_is_program_name(value))
+        return fault_set(loader->fault,
+                         "write one program's name, with no folder or argument: [command claude]");
+    if (!list_has(&policy->internal->commands, loader->at.argument))
+        list_add(&policy->internal->commands, value);
+    if (policy->places.program == NULL || !slice_is(value, policy->places.program))
+        return true;
+    if (policy->program_is_untrusted && loader->old != NULL && !loader->at.has_command &&
+        !list_has(policy_commands(loader->old), policy->places.program))
+        list_printf(&policy->warnings, "what [command %s] grants applies from the next launch",
+                    policy->places.program);
+    loader->at.has_command = true;
+    return true;
+}
+
+bool policy_is_program_name(struct slice name)
+{
+    return value_is_name(name, "-_.+@");
 }
 
 bool apply_name(struct loader *loader, struct slice value)
@@ -83,18 +161,48 @@ bool apply_name(struct loader *loader, struct slice value)
     return true;
 }
 
-/* A path that opens something can be left out when its variable is not set; a guard cannot. */
+/* A folder as the start of a path. In a pattern, the folder's own name must match only itself. */
+static const char *start_of(struct loader *loader, const char *folder, bool is_pattern)
+{
+    AUTO_BUFFER struct buffer escaped = {0};
+
+    if (!is_pattern)
+        return folder;
+    for (; *folder != '\0'; folder++)
+        if (*folder == '[') /* not with a backslash, which on Windows would end the name */
+            buffer_add_text(&escaped, "[[]");
+        else
+            buffer_printf(&escaped, strchr("*?\\", *folder) != NULL ? "\\%c" : "%c", *folder);
+    loader->policy->internal->strings.failed |= escaped.failed;
+    return policy_keep(loader->policy, buffer_slice(&escaped));
+}
+
+/*
+ * A read or write path whose variable is not set is skipped. For hide and protect that is an error,
+ * since skipping would leave files unguarded.
+ */
 static bool apply_path(struct loader *loader, struct slice value, bool opens)
 {
     AUTO_BUFFER struct buffer path = {0};
+    const struct places *places = &loader->policy->places;
     const struct slice after_home = slice_skip(value, slice_starts(value, "$HOME/"));
 
     /* Messages quote paths, so an untrusted file could read the caller's variables in them. */
-    if (slice_has(after_home, '$') && !floors_admit(loader, POWER_TRUSTED))
+    if (slice_has(after_home, '$') && !floors_admit(loader, SCOPE_TRUSTED))
         return true;
-    if (!value_expand(value, loader->policy->places.home, &path, loader->fault))
+    const bool is_pattern = !opens && path_has_wildcards(policy_keep(loader->policy, value));
+    if (!value_expand(value, start_of(loader, places->home, is_pattern), &path, loader->fault))
         return opens && errno == ENOENT && loader_skip(loader, "%s", loader->fault->text);
-    if (buffer_text(&path)[0] == '/')
+    /* With a slash in it, a pattern starts at the workspace that it was written for. */
+    const char *slash = strchr(buffer_text(&path), '/');
+    const bool is_anchored = slash != NULL && slash[strspn(slash, "/")] != '\0';
+    /* The scan of the workspace would never meet what lies outside it. */
+    const bool leads_out = is_pattern && slice_starts(buffer_slice(&path), "../");
+    const char *root = loader->other_root != NULL ? loader->other_root : places->workspace;
+    if (root != NULL && (leads_out || (loader->other_root != NULL && is_anchored)) &&
+        !places_make_absolute(&path, start_of(loader, root, is_pattern), loader->fault))
+        return false;
+    if (path_is_absolute(buffer_text(&path)))
         value_tidy_path(&path);
     return add_item(loader, buffer_slice(&path));
 }
@@ -116,7 +224,7 @@ static bool looks_like_list(struct slice value)
 
 bool apply_guarded_path(struct loader *loader, struct slice value)
 {
-    /* Quotes round a whole list would guard none of it, and nothing else would show that. */
+    /* A quoted list is read as one path, which would silently guard nothing. */
     if (looks_like_list(value))
         list_printf(&loader->policy->warnings,
                     "%s: \"%.*s\" is read as one path: for several, remove the quotes; for one, "
@@ -134,13 +242,13 @@ static bool add_state(struct loader *loader, struct slice name, struct slice var
     while (i < policy->filesystem.state_count && !slice_is(variable, states[i].variable))
         i++;
     if (i == policy->filesystem.state_count) {
-        states = ledger_grow(states, i, sizeof(*states));
+        states = policy_grow_array(states, i, sizeof(*states));
         if (states == NULL)
             return fault_memory(loader->fault);
         policy->filesystem.states = states;
         policy->filesystem.state_count++;
     }
-    states[i] = (struct state_folder){ledger_keep(policy, name), ledger_keep(policy, variable),
+    states[i] = (struct state_folder){policy_keep(policy, name), policy_keep(policy, variable),
                                       loader->at.origin};
     return true;
 }
@@ -212,7 +320,7 @@ bool apply_set(struct loader *loader, struct slice value)
     /* What a workspace sets is shown whole, since the user is asked to trust it. */
     if (loader->explains && loader->at.origin.layer != LAYER_WORKSPACE) {
         add_masked(name, rest, &masked);
-        loader->shows = ledger_keep(loader->policy, buffer_slice(&masked));
+        loader->shows = policy_keep(loader->policy, buffer_slice(&masked));
     }
     return add_item(loader, value);
 }
@@ -220,7 +328,7 @@ bool apply_set(struct loader *loader, struct slice value)
 bool apply_pregrant(struct loader *loader, struct slice value)
 {
     AUTO_LIST struct list words = {0};
-    const char *line = ledger_keep(loader->policy, value);
+    const char *line = policy_keep(loader->policy, value);
 
     if (loader->at.origin.layer == LAYER_FLAGS)
         return fault_set(loader->fault, "a pregrant counts only in a file: put it in %s",
@@ -243,9 +351,9 @@ static bool apply_limit(struct loader *loader, struct slice value,
     if (limit == &loader->policy->limits[LIMIT_MEMORY] && amount > 0 && amount < MEMORY_LEAST)
         return fault_set(loader->fault, "no program starts in %.*s: give a unit, as in 512M",
                          SLICE_ARGS(value));
-    if (floors_admit_rank(loader, amount > 0 ? amount : UINT64_MAX, POWER_NEVER))
+    if (floors_admit_rank(loader, amount > 0 ? amount : UINT64_MAX, SCOPE_NEVER))
         *limit = (struct limit_value){amount, loader->at.key->name,
-                                      ledger_keep(loader->policy, value), loader->at.origin};
+                                      policy_keep(loader->policy, value), loader->at.origin};
     return true;
 }
 

@@ -1,7 +1,9 @@
 /* The keys that set up the proxy itself: its files, listeners, secrets and clients. */
 #include <string.h>
 
+#include "policy/base/naming.h"
 #include "policy/config/apply.h"
+#include "policy/config/floors.h"
 #include "policy/config/ini.h"
 #include "policy/config/places.h"
 #include "policy/config/value.h"
@@ -10,7 +12,7 @@ enum {
     KEEP_MAX = 1000
 };
 
-/* Only a file's own text is expanded: the shell has been over a flag. */
+/* ~ and variables are expanded in files only. In a flag the shell has done that already. */
 static bool read_file_name(struct loader *loader, struct slice value, const char **kept)
 {
     AUTO_BUFFER struct buffer path = {0};
@@ -21,7 +23,7 @@ static bool read_file_name(struct loader *loader, struct slice value, const char
         return false;
     if (!places_make_absolute(&path, loader->at.folder, loader->fault))
         return false;
-    *kept = loader->shows = ledger_keep(loader->policy, buffer_slice(&path));
+    *kept = loader->shows = policy_keep(loader->policy, buffer_slice(&path));
     return true;
 }
 
@@ -40,7 +42,7 @@ bool apply_file_item(struct loader *loader, struct slice value)
     const char *path = NULL;
 
     return read_file_name(loader, value, &path) &&
-           (ledger_add_item(loader->policy, loader_field(loader), slice_of(path),
+           (policy_add_item(loader->policy, loader_field(loader), slice_of(path),
                             loader->at.origin) ||
             fault_memory(loader->fault));
 }
@@ -84,6 +86,16 @@ bool apply_keep(struct loader *loader, struct slice value)
     return read_count(loader, value, 0, KEEP_MAX, &loader->policy->log.keep);
 }
 
+bool apply_workers(struct loader *loader, struct slice value)
+{
+    uint32_t *workers = &loader->policy->proxy.workers;
+
+    *workers = 0;
+    return slice_is_nocase(value, "auto") ||
+           read_count(loader, value, 1, POLICY_WORKERS_MAX, workers) ||
+           fault_set(loader->fault, "%s, or auto", loader->fault->text);
+}
+
 /* Takes ADDRESS:PORT, or a port alone for loopback. `listen` takes port 0, for any free one. */
 bool apply_listener(struct loader *loader, struct slice value)
 {
@@ -123,8 +135,8 @@ bool apply_client_range(struct loader *loader, struct slice value)
         return fault_set(loader->fault, "clients takes addresses and ranges, such as 10.0.0.0/8, "
                                         "with no port");
 
-    struct address_range *grown =
-        ledger_grow(policy->proxy.client_ranges, policy->proxy.client_range_count, sizeof(*grown));
+    struct address_range *grown = policy_grow_array(
+        policy->proxy.client_ranges, policy->proxy.client_range_count, sizeof(*grown));
     if (grown == NULL)
         return fault_memory(loader->fault);
     policy->proxy.client_ranges = grown;
@@ -142,22 +154,39 @@ bool apply_secret_heading(struct loader *loader, struct slice value)
             loader->fault,
             "a secret is named after its variable, as in GITHUB_TOKEN, in at most %d bytes",
             VALUE_NAME_MAX);
-    for (*index = 0; *index < policy->secret_count; ++*index)
-        if (slice_is(value, policy->secrets[*index].name))
-            return true;
 
-    struct secret *grown = ledger_grow(policy->secrets, *index, sizeof(*grown));
+    const bool is_withheld = floors_leave_out(loader);
+    for (*index = 0; *index < policy->secret_count; ++*index) {
+        if (slice_is(value, policy->secrets[*index].name)) {
+            policy->secrets[*index].is_withheld &= is_withheld;
+            return true;
+        }
+    }
+
+    struct secret *grown = policy_grow_array(policy->secrets, *index, sizeof(*grown));
     if (grown == NULL)
         return fault_memory(loader->fault);
     policy->secrets = grown;
-    grown[policy->secret_count++] =
-        (struct secret){.name = loader->at.argument, .origin = loader->at.origin};
+    grown[policy->secret_count++] = (struct secret){
+        .name = loader->at.argument, .is_withheld = is_withheld, .origin = loader->at.origin};
     return true;
 }
 
 static struct secret *current_secret(const struct loader *loader)
 {
     return &loader->policy->secrets[loader->at.subject];
+}
+
+/* An override that names a secret and no host asks for the section that the files have. */
+static bool is_asked_for(const struct loader *loader)
+{
+    const struct policy_internal *internal = loader->policy->internal;
+
+    for (size_t i = 0; i < internal->override_count; i++)
+        if (internal->overrides[i].key[0] == '\0' &&
+            strcmp(internal->overrides[i].argument, loader->at.argument) == 0)
+            return true;
+    return false;
 }
 
 bool apply_secret_host(struct loader *loader, struct slice value)
@@ -170,10 +199,13 @@ bool apply_secret_host(struct loader *loader, struct slice value)
         return false;
     if (pattern.kind == PATTERN_ANY)
         return fault_set(loader->fault, "a secret that may go to * is no secret: name its hosts");
+    if (!loader_add_rule(loader, &pattern, (struct rule_draft){.role = ROLE_SECRET, .text = value}))
+        return false;
+    /* The rule above makes the host an inspected one. That tightens, so it always stays. */
+    if (!is_asked_for(loader) && floors_leave_out(loader))
+        return true;
     return apply_host(loader, value, (struct rule_draft){.role = ROLE_SECRET}) &&
-           loader_add_rule(loader, &pattern,
-                           (struct rule_draft){.role = ROLE_SECRET, .text = value}) &&
-           (ledger_add_item(loader->policy, &current_secret(loader)->hosts, value,
+           (policy_add_item(loader->policy, &current_secret(loader)->hosts, value,
                             loader->at.origin) ||
             fault_memory(loader->fault));
 }
@@ -182,7 +214,7 @@ bool apply_secret_header(struct loader *loader, struct slice value)
 {
     if (!value_is_name(value, "-_"))
         return fault_set(loader->fault, "header takes names alone, such as X-Api-Key");
-    return ledger_add_item(loader->policy, &current_secret(loader)->headers, value,
+    return policy_add_item(loader->policy, &current_secret(loader)->headers, value,
                            loader->at.origin) ||
            fault_memory(loader->fault);
 }
@@ -195,7 +227,7 @@ bool apply_secret_source(struct loader *loader, struct slice value)
     struct secret *secret = current_secret(loader);
     size_t source = 0;
 
-    if (!policy_split_words(ledger_keep(loader->policy, value), &words) || words.count == 0 ||
+    if (!policy_split_words(policy_keep(loader->policy, value), &words) || words.count == 0 ||
         !value_choice(slice_of(words.at[0]), sources, &source, loader->fault) ||
         (source == SECRET_FROM_ENV) != (words.count == 1) ||
         (source == SECRET_FROM_FILE && words.count != 2))
@@ -204,7 +236,7 @@ bool apply_secret_source(struct loader *loader, struct slice value)
     list_free(&secret->words);
     for (size_t i = 1; i < words.count; i++) {
         const char *word = words.at[i];
-        const bool is_path = source == SECRET_FROM_FILE || (i == 1 && strchr(word, '/') != NULL) ||
+        const bool is_path = source == SECRET_FROM_FILE || (i == 1 && naming_has_folder(word)) ||
                              slice_starts(slice_of(word), "~/");
         if (is_path && !read_file_name(loader, slice_of(word), &word))
             return false;
@@ -212,9 +244,9 @@ bool apply_secret_source(struct loader *loader, struct slice value)
     }
     if (secret->words.failed)
         return fault_memory(loader->fault);
-    /* A command's arguments may be as telling as the secret. */
+    /* The arguments of a secret's command may be secret too, so they are never shown. */
     loader->shows = source == SECRET_FROM_COMMAND && words.count > 2
-                        ? ledger_printf(loader->policy, "command %s ...", words.at[1])
+                        ? policy_printf(loader->policy, "command %s ...", words.at[1])
                         : NULL;
     return true;
 }
@@ -232,7 +264,7 @@ bool apply_client_heading(struct loader *loader, struct slice value)
         if (slice_is(value, policy->clients[*index].name))
             return true;
 
-    struct client *grown = ledger_grow(policy->clients, *index, sizeof(*grown));
+    struct client *grown = policy_grow_array(policy->clients, *index, sizeof(*grown));
     if (grown == NULL)
         return fault_memory(loader->fault);
     policy->clients = grown;
@@ -247,14 +279,33 @@ bool apply_password_file(struct loader *loader, struct slice value)
                           &loader->policy->clients[loader->at.subject].password_file);
 }
 
-bool apply_finish_service(struct loader *loader)
+/* Moves the secret to the end of those in use, and then out of them. */
+static void withhold_secret(struct policy *policy, size_t index)
 {
-    const struct policy *policy = loader->policy;
+    const struct secret secret = policy->secrets[index];
+    const struct items *pass = &policy->environment.pass;
 
-    for (size_t i = 0; i < policy->secret_count; i++)
-        if (policy->secrets[i].hosts.count == 0)
-            return fault_set(loader->fault, "%s: [secret %s] names no hosts: add hosts = HOST",
-                             loader_where(loader, &policy->secrets[i].origin),
-                             policy->secrets[i].name);
-    return true;
+    policy->secret_count--;
+    policy->withheld_secret_count++;
+    memmove(&policy->secrets[index], &policy->secrets[index + 1],
+            (policy->secret_count - index) * sizeof(secret));
+    policy->secrets[policy->secret_count] = secret;
+    for (size_t i = 0; i < pass->count; i++) {
+        if (strcmp(pass->at[i].text, secret.name) == 0) {
+            list_printf(&policy->warnings,
+                        "%s is a secret, so it is not passed: to give it, add --secret %s",
+                        secret.name, secret.name);
+            return;
+        }
+    }
+}
+
+bool apply_finish_secrets(struct loader *loader)
+{
+    struct policy *policy = loader->policy;
+
+    for (size_t i = policy->secret_count; i-- > 0;)
+        if (policy->secrets[i].is_withheld)
+            withhold_secret(policy, i);
+    return !policy->warnings.failed || fault_memory(loader->fault);
 }

@@ -6,12 +6,13 @@
 #include <sys/file.h>
 #include <time.h>
 
+#include "policy/base/clock.h"
+#include "policy/base/path.h"
+#include "policy/base/storage.h"
 #include "policy/config/ini.h"
 #include "policy/config/places.h"
 #include "policy/config/sources.h"
-#include "policy/config/storage.h"
 #include "policy/config/value.h"
-#include "policy/time/clock.h"
 
 enum {
     LOCK_PAUSE_NS = 5000000,
@@ -21,17 +22,36 @@ enum {
 /* One pass over the file. `out` gets the text up to `copied`, less the items that are removed. */
 struct pass {
     struct slice text;
-    const char *key;
+    const struct edit *edit;
     const char *rule; /* canonical */
-    bool remove;
     struct buffer out;
     size_t copied;
     bool found;
-    bool in_network;
+    bool in_section;
     size_t section_end, key_end; /* just past the last such line; 0 if there is none */
     size_t bare_key; /* where in `out` a key starts that has lost all its items, plus 1 */
     size_t bare_key_length;
 };
+
+const char *edit_key_name(enum edit_key key)
+{
+    static const char *const names[] = {
+        [EDIT_ALLOW] = "allow", [EDIT_DENY] = "deny", [EDIT_READ] = "read", [EDIT_WRITE] = "write"};
+
+    return names[key];
+}
+
+static bool takes_paths(const struct edit *edit)
+{
+    return edit->key == EDIT_READ || edit->key == EDIT_WRITE;
+}
+
+static const char *section_of(const struct edit *edit)
+{
+    if (edit->command != NULL)
+        return "command";
+    return takes_paths(edit) ? "filesystem" : "network";
+}
 
 bool edit_canonical(const char *rule, struct buffer *out, struct fault *fault)
 {
@@ -46,12 +66,26 @@ bool edit_canonical(const char *rule, struct buffer *out, struct fault *fault)
     return !out->failed || fault_memory(fault);
 }
 
+static void add_canonical_path(const struct edit *edit, struct slice item, struct buffer *out)
+{
+    struct fault ignored;
+
+    if (!value_expand(item, edit->home, out, &ignored))
+        buffer_truncate(out, 0);
+    if (path_is_absolute(buffer_text(out)))
+        value_tidy_path(out);
+}
+
 static bool is_the_rule(const struct pass *pass, struct slice item)
 {
     AUTO_BUFFER struct buffer canonical = {0};
     struct pattern pattern;
     struct fault ignored;
 
+    if (takes_paths(pass->edit)) {
+        add_canonical_path(pass->edit, item, &canonical);
+        return strcmp(buffer_text(&canonical), pass->rule) == 0;
+    }
     if (!pattern_parse(&pattern, item, &ignored))
         return slice_is(item, pass->rule);
     pattern_format(&pattern, &canonical);
@@ -104,11 +138,22 @@ static void rewrite_line(struct pass *pass, const struct ini_entry *entry, struc
     buffer_add(&pass->out, kept);
     pass->copied += entry->value.length;
     if (kept.length == 0 && !entry->continues) {
-        /* Should the key go, it leaves its comment behind on a line of its own. */
+        /* If the whole key is removed, its comment stays, on a line of its own. */
         copy_until(pass, has_comment ? offset_of(pass, after.at) : start + entry->whole.length);
         pass->bare_key = line_start + 1;
         pass->bare_key_length = pass->out.length - line_start;
     }
+}
+
+/* Adds the item to `kept`, unless it is the rule. */
+static bool take_item(const struct pass *pass, struct slice item, struct slice as_written,
+                      const char *separator, struct buffer *kept)
+{
+    const bool found = is_the_rule(pass, item);
+
+    if (!found)
+        buffer_printf(kept, "%s%.*s", kept->length > 0 ? separator : "", SLICE_ARGS(as_written));
+    return found;
 }
 
 static bool take_items(struct pass *pass, const struct ini_entry *entry)
@@ -121,40 +166,49 @@ static bool take_items(struct pass *pass, const struct ini_entry *entry)
 
     while (ini_next_item(&rest, true, &item)) {
         AUTO_BUFFER struct buffer scratch = {0};
+        struct slice plain = item;
         struct slice host;
 
-        /* Quotes may be round several hosts, and none needs them. */
-        (void)ini_unquote(&item, &scratch);
-        while (ini_next_item(&item, true, &host)) {
-            if (is_the_rule(pass, host))
-                found = true;
-            else
-                buffer_printf(&kept, "%s%.*s", kept.length > 0 ? separator : "", SLICE_ARGS(host));
-        }
+        (void)ini_unquote(&plain, &scratch);
+        if (takes_paths(pass->edit))
+            found |= take_item(pass, plain, item, separator, &kept);
+        else /* Quotes may be round several hosts, and none needs them. */
+            while (ini_next_item(&plain, true, &host))
+                found |= take_item(pass, host, host, separator, &kept);
         kept.failed |= scratch.failed;
     }
     if (kept.length > 0)
         pass->bare_key = 0;
-    if (found && pass->remove)
+    if (found && pass->edit->remove)
         rewrite_line(pass, entry, buffer_slice(&kept));
     pass->found |= found;
     return !kept.failed;
+}
+
+static bool opens_section(const struct edit *edit, const struct ini_entry *heading)
+{
+    AUTO_BUFFER struct buffer scratch = {0};
+    struct slice name = heading->argument;
+
+    return value_same_word(heading->section, section_of(edit)) &&
+           (edit->command == NULL ||
+            (ini_unquote(&name, &scratch) && slice_is(name, edit->command)));
 }
 
 static bool take_entry(void *context, const struct ini_entry *entry, struct fault *fault)
 {
     struct pass *pass = context;
     const size_t end = offset_of(pass, entry->whole.at) + entry->whole.length;
-    const bool is_key = value_same_word(entry->key, pass->key);
+    const bool is_key = value_same_word(entry->key, edit_key_name(pass->edit->key));
     /* `allow --remove` undoes an allow_private too, or the host would stay allowed. */
-    const bool is_private = pass->remove && strcmp(pass->key, "allow") == 0 &&
+    const bool is_private = pass->edit->remove && pass->edit->key == EDIT_ALLOW &&
                             value_same_word(entry->key, "allow_private");
 
     if (!entry->continues)
         drop_bare_key(pass);
     if (entry->key.length == 0)
-        pass->in_network = value_same_word(entry->section, "network");
-    if (!pass->in_network)
+        pass->in_section = opens_section(pass->edit, entry);
+    if (!pass->in_section)
         return true;
     pass->section_end = end;
     if (is_key)
@@ -171,6 +225,7 @@ static const char *line_ending(struct slice text)
 
 static void insert_rule(struct pass *pass)
 {
+    const struct edit *edit = pass->edit;
     const char *ending = line_ending(pass->text);
     const size_t last_line_end = pass->key_end > 0 ? pass->key_end : pass->section_end;
 
@@ -180,19 +235,27 @@ static void insert_rule(struct pass *pass)
     if (before.length > 0 && before.at[before.length - 1] != ini_line_ending(pass->text))
         buffer_add_text(&pass->out, ending);
     if (last_line_end == 0)
-        buffer_printf(&pass->out, "%s[network]%s", pass->copied > 0 ? ending : "", ending);
-    buffer_printf(&pass->out, "%s = %s%s", pass->key, pass->rule, ending);
+        buffer_printf(&pass->out, "%s[%s%s%s]%s", pass->copied > 0 ? ending : "", section_of(edit),
+                      edit->command != NULL ? " " : "", edit->command != NULL ? edit->command : "",
+                      ending);
+    buffer_printf(&pass->out, "%s = ", edit_key_name(edit->key));
+    ini_add_item(&pass->out, slice_of(takes_paths(edit) ? edit->rule : pass->rule));
+    buffer_add_text(&pass->out, ending);
 }
 
 bool edit_text(struct slice text, const char *name, const struct edit *edit, struct buffer *out,
                bool *changed, struct fault *fault)
 {
     AUTO_BUFFER struct buffer rule = {0};
-    struct pass pass = {.text = text, .key = edit->deny ? "deny" : "allow", .remove = edit->remove};
+    struct pass pass = {.text = text, .edit = edit};
 
-    /* What is not a rule can still be removed, as it is spelled. */
-    if (!edit_canonical(edit->rule, &rule, fault) && !edit->remove)
-        return false;
+    if (takes_paths(edit) && !ini_can_hold(slice_of(edit->rule)))
+        return fault_set(fault, "a file cannot hold a path with a control character or with both "
+                                "kinds of quotes: write ? for those");
+    if (takes_paths(edit))
+        add_canonical_path(edit, slice_of(edit->rule), &rule);
+    else if (!edit_canonical(edit->rule, &rule, fault) && !edit->remove)
+        return false; /* What is not a rule can still be removed, as it is spelled. */
     pass.rule = rule.length > 0 ? rule.at : edit->rule;
 
     const bool read = ini_read(text, name, take_entry, &pass, fault);
@@ -205,7 +268,7 @@ bool edit_text(struct slice text, const char *name, const struct edit *edit, str
     return read && (!out->failed || fault_memory(fault));
 }
 
-/* The file itself is replaced by each edit, so its folder is what editors queue on. */
+/* Concurrent edits lock the folder, since each edit replaces the file and any lock on it. */
 static int lock_folder(const char *folder, struct fault *fault)
 {
     const struct timespec pause = {.tv_nsec = LOCK_PAUSE_NS};

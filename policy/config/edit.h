@@ -3,12 +3,24 @@
 
 #include "policy/config/policy.h"
 
-struct edit {
-    bool deny; /* the key: deny, or allow */
-    bool here; /* the user's file for this workspace, or their main one */
-    bool remove;
-    const char *rule;
+enum edit_key {
+    EDIT_ALLOW,
+    EDIT_DENY,
+    EDIT_READ,
+    EDIT_WRITE,
+    EDIT_KEYS,
 };
+
+struct edit {
+    enum edit_key key;
+    const char *command; /* the name of the [command] section to edit, or NULL */
+    bool here;           /* the user's file for this workspace, or their main one */
+    bool remove;
+    const char *rule; /* for the last two keys a path, as a file would have it */
+    const char *home; /* for a path: what ~ stands for */
+};
+
+const char *edit_key_name(enum edit_key key);
 
 /* Atomic, and safe beside other editors. `*changed` is false if there was nothing to do. */
 bool edit_rule(const struct policy *policy, const struct edit *edit, bool *changed,

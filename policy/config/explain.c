@@ -6,6 +6,7 @@
 #include "policy/config/ini.h"
 #include "policy/config/places.h"
 #include "policy/net/domain.h"
+#include "policy/net/table.h"
 
 enum {
     COMMENT_COLUMN = 48,
@@ -57,6 +58,8 @@ static void end_line(const struct policy *policy, const struct setting *setting,
         buffer_add_text(line, ", through ");
     }
     add_where(policy, setting->origin, line);
+    if (setting->in_command)
+        buffer_printf(line, ", for [command %s]", policy->places.program);
     buffer_add_visible(out, buffer_slice(line));
     buffer_add_byte(out, '\n');
     out->failed |= line->failed;
@@ -111,42 +114,52 @@ static void add_sorted(const struct policy *policy, const struct setting **setti
     }
 }
 
-static void add_settings(const struct policy *policy, bool loosening_only, struct buffer *out)
+static void add_settings(const struct policy *policy, bool (*is_wanted)(const struct setting *),
+                         struct buffer *out)
 {
-    const struct ledger *ledger = policy->ledger;
+    const struct policy_internal *internal = policy->internal;
     const struct setting **chosen =
-        calloc(ledger->setting_count + 1, sizeof(const struct setting *));
+        calloc(internal->setting_count + 1, sizeof(const struct setting *));
     size_t count = 0;
 
     if (chosen == NULL) {
         out->failed = true;
         return;
     }
-    for (size_t i = 0; i < ledger->setting_count; i++)
-        if (!loosening_only || ledger->settings[i].needs_trust)
-            chosen[count++] = &ledger->settings[i];
+    for (size_t i = 0; i < internal->setting_count; i++)
+        if (is_wanted == NULL || is_wanted(&internal->settings[i]))
+            chosen[count++] = &internal->settings[i];
     add_sorted(policy, chosen, count, out);
     free(chosen);
 }
 
 void explain_policy(const struct policy *policy, struct buffer *out)
 {
-    add_settings(policy, false, out);
+    add_settings(policy, NULL, out);
+}
+
+static bool needs_trust(const struct setting *setting)
+{
+    return setting->needs_trust;
 }
 
 void explain_loosening(const struct policy *policy, struct buffer *out)
 {
-    add_settings(policy, true, out);
+    add_settings(policy, needs_trust, out);
 }
 
-/* The list of public suffixes, opened for the first rule that needs it. */
-struct suffix_check {
-    struct domain_suffixes *suffixes;
-    bool tried;
-};
+static bool is_in_command(const struct setting *setting)
+{
+    return setting->in_command;
+}
 
-/* A missing list is warned of once. */
-static bool is_wide(struct suffix_check *check, const char *rule, struct fault *why)
+void explain_command(const struct policy *policy, struct buffer *out)
+{
+    add_settings(policy, is_in_command, out);
+}
+
+/* Whether a rule lets data go to hosts that anyone can register, with the warning in `why`. */
+static bool is_wide(struct domain_suffixes *suffixes, const char *rule, struct fault *why)
 {
     struct pattern pattern;
 
@@ -154,12 +167,7 @@ static bool is_wide(struct suffix_check *check, const char *rule, struct fault *
         return false;
     if (pattern.kind == PATTERN_ANY)
         return !fault_set(why, "%s allows every host, so data can be sent anywhere", rule);
-    if (!check->tried) {
-        *check = (struct suffix_check){domain_suffixes_open(why), true};
-        if (check->suffixes == NULL)
-            return true;
-    }
-    if (check->suffixes == NULL || !domain_is_public_suffix(check->suffixes, pattern.name))
+    if (!domain_is_public_suffix(suffixes, pattern.name))
         return false;
     return !fault_set(why,
                       "%s covers a public suffix: anyone can get a name under %s, and "
@@ -169,27 +177,39 @@ static bool is_wide(struct suffix_check *check, const char *rule, struct fault *
 
 bool explain_wide_rule(const char *rule, struct fault *why)
 {
-    struct suffix_check check = {0};
-    const bool wide = is_wide(&check, rule, why);
+    __attribute__((cleanup(domain_suffixes_free))) struct domain_suffixes suffixes = {0};
 
-    domain_suffixes_free(check.suffixes);
-    return wide;
+    return is_wide(&suffixes, rule, why);
 }
 
 void explain_wide_rules(const struct policy *policy, struct list *warnings)
 {
-    struct suffix_check check = {0};
+    __attribute__((cleanup(domain_suffixes_free))) struct domain_suffixes suffixes = {0};
     struct fault why;
 
-    for (size_t i = 0; i < policy->ledger->setting_count; i++) {
-        const struct setting *setting = &policy->ledger->settings[i];
+    for (size_t i = 0; i < policy->internal->setting_count; i++) {
+        const struct setting *setting = &policy->internal->settings[i];
         AUTO_BUFFER struct buffer where = {0};
 
         if (setting->key == NULL || !keys_grants_hosts(setting->key) ||
-            !is_wide(&check, setting->text, &why))
+            !is_wide(&suffixes, setting->text, &why))
             continue;
         policy_add_origin(&setting->origin, &where);
         list_printf(warnings, "%s: %s", buffer_text(&where), why.text);
     }
-    domain_suffixes_free(check.suffixes);
+}
+
+void explain_wide_flags(const struct policy *policy, struct list *warnings)
+{
+    __attribute__((cleanup(domain_suffixes_free))) struct domain_suffixes suffixes = {0};
+    const struct rules *rules = policy->network.rules;
+    struct fault why;
+
+    for (size_t i = 0; i < rules->count; i++) {
+        const struct rule *rule = &rules->at[i];
+        const bool grants =
+            rule->role == ROLE_ALLOW || (rule->role == ROLE_SECRET && rule->scope != 0);
+        if (grants && rule->line == 0 && is_wide(&suffixes, table_text(rules, rule->text), &why))
+            list_printf(warnings, "warning: %s: %s", table_text(rules, rule->file), why.text);
+    }
 }

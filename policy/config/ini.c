@@ -98,6 +98,14 @@ bool ini_unquote(struct slice *item, struct buffer *scratch)
     return !scratch->failed;
 }
 
+bool ini_can_hold(struct slice item)
+{
+    for (size_t i = 0; i < item.length; i++)
+        if ((uint8_t)item.at[i] < ' ' || item.at[i] == 0x7f)
+            return false;
+    return !slice_has(item, '"') || !slice_has(item, '\'');
+}
+
 void ini_add_item(struct buffer *out, struct slice item)
 {
     bool plain = item.length > 0 && item.at[0] != '#' && item.at[0] != ';';
@@ -115,7 +123,10 @@ void ini_add_item(struct buffer *out, struct slice item)
         buffer_printf(out, "%c%.*s%c", quote, SLICE_ARGS(item), quote);
 }
 
-/* Text pasted from a page has these, and a `hide` line with one would silently hide nothing. */
+/*
+ * Refuses typographic quotes and blanks, as pasted from a web page. A `hide` line with one would
+ * silently hide nothing.
+ */
 static bool check_lookalike(struct slice rest, struct fault *fault)
 {
     static const char *const lookalikes[][2] = {
@@ -142,7 +153,10 @@ static bool strip_line(struct slice *line, struct fault *fault)
         const uint8_t byte = (uint8_t)line->at[i];
         if (byte > ';' ? byte < 0x7f : byte > '\'' && byte != ';')
             continue; /* most bytes: none that is tested below */
-        /* Even in a comment: it could make a terminal show the line as something else. */
+        /*
+         * Control characters are refused even in a comment, since they could make a terminal show
+         * the line as something else.
+         */
         if ((byte < ' ' && byte != '\t' && byte != '\f') || byte == 0x7f)
             return fault_set(fault, "control character 0x%02x: save the file as UTF-8 text", byte);
         if (i < plain_from)

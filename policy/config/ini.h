@@ -1,8 +1,8 @@
 /* Reads INI text as people save it, and splits values into items. Knows no key. */
 #pragma once
 
-#include "policy/text/buffer.h"
-#include "policy/text/fault.h"
+#include "policy/base/buffer.h"
+#include "policy/base/fault.h"
 
 #define INI_BYTE_ORDER_MARK "\xef\xbb\xbf"
 
@@ -34,6 +34,9 @@ bool ini_next_item(struct slice *rest, bool commas, struct slice *item);
 
 /* The item without its quotes, perhaps in `scratch`. False if one is left open. */
 bool ini_unquote(struct slice *item, struct buffer *scratch);
+
+/* Whether ini_add_item can write this so that it is read back the same. */
+bool ini_can_hold(struct slice item);
 
 /* Appends an item, quoted if reading it back would need that. */
 void ini_add_item(struct buffer *out, struct slice item);

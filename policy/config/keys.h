@@ -19,6 +19,8 @@ enum section {
     SECTION_TELEMETRY,
     SECTION_PROXY,
     SECTION_CLIENT,
+    SECTION_AGENT,
+    SECTION_COMMAND, /* has no keys of its own: it takes those of the sections up to [approval] */
     SECTION_KINDS,
 };
 
@@ -30,30 +32,32 @@ enum shape {
 };
 
 /* What .postern.ini may do with a key. */
-enum power {
-    POWER_NEVER,
-    POWER_TRUSTED, /* set it once the file is trusted */
-    POWER_ALWAYS,  /* it only tightens, or its `apply` asks the floors whether this value does */
+enum scope {
+    SCOPE_NEVER,
+    SCOPE_USER,    /* never either; and its lines loosen, so --only leaves them out */
+    SCOPE_TRUSTED, /* set it once the file is trusted; its lines loosen too */
+    SCOPE_ALWAYS,  /* it only tightens, or its `apply` asks the floors whether this value does */
 };
 
 struct key {
     enum section section;
     const char *name;
     enum shape shape;
-    enum power power;
+    enum scope scope;
     bool (*apply)(struct loader *loader, struct slice value);
-    size_t offset; /* of the field in struct policy, for an `apply` that serves several keys */
+    /* Of the field in struct policy or struct agent, for an `apply` that serves several keys. */
+    size_t offset;
 };
 
 struct section_kind {
     const char *name;
     const char *argument; /* what must follow the name in a heading, or NULL */
-    enum power power;
+    enum scope scope;
     bool (*open)(struct loader *loader, struct slice argument);
 };
 
 enum {
-    KEYS_MAX = 64
+    KEYS_MAX = 96
 };
 
 const struct section_kind *keys_section(enum section section);
@@ -61,7 +65,16 @@ const struct section_kind *keys_section(enum section section);
 /* Its place in the table, which is the order that `postern config` shows. */
 size_t keys_index(const struct key *key);
 
+/* The key at that place, or NULL past the last. */
+const struct key *keys_at(size_t index);
+
+/* Whether a running postern keeps the value that it started with. */
+bool keys_needs_launch(const struct key *key);
+
 bool keys_is_single(const struct key *key);
+
+/* Whether each of its values gives a command something. */
+bool keys_loosens(const struct key *key);
 
 bool keys_takes_hosts(const struct key *key);
 

@@ -1,10 +1,11 @@
-#include "policy/config/layers.h"
-
+/* Reads the layers of a policy in their order. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "policy/config/apply.h"
 #include "policy/config/places.h"
 #include "policy/config/sources.h"
+#include "policy/config/trust.h"
 
 static const char defaults[] = "[network]\n"
                                "tier = proxy-only\n"
@@ -15,6 +16,9 @@ static const char defaults[] = "[network]\n"
                                "isolation = auto\n"
                                "[filesystem]\n"
                                "git = read-only\n"
+                               "changes = direct\n"
+                               "system = all\n"
+                               "read_only = false\n"
                                "[limits]\n"
                                "cpu = none\n"
                                "memory = none\n"
@@ -31,33 +35,14 @@ static const char defaults[] = "[network]\n"
                                "[proxy]\n"
                                "listen = 127.0.0.1:3128\n";
 
-/* The flags that stand for one key. */
-static const struct {
-    const char *flag;
-    enum section section;
-    const char *key;
-    const char *value; /* NULL: the flag's own */
-} shorthands[] = {
-    {"allow", SECTION_NETWORK, "allow", NULL},
-    {"deny", SECTION_NETWORK, "deny", NULL},
-    {"ask", SECTION_NETWORK, "unlisted", "ask"},
-    {"learn", SECTION_NETWORK, "unlisted", "allow"},
-    {"yolo", SECTION_NETWORK, "unlisted", "allow"},
-    {"tier", SECTION_NETWORK, "tier", NULL},
-    {"publish", SECTION_NETWORK, "publish", NULL},
-    {"mode", SECTION_SANDBOX, "mode", NULL},
-    {"log", SECTION_LOG, "file", NULL},
-    {"listen", SECTION_PROXY, "listen", NULL},
-};
-
 /* The shell has already taken the quotes off a single value. */
-static bool set_key(struct loader *loader, struct slice name, struct slice value)
+static bool set_key(struct loader *loader, struct slice name, struct slice value, bool is_one_item)
 {
     const struct key *key = keys_find(loader->at.section, name, loader->fault);
 
     if (key == NULL)
         return false;
-    if (key->shape == SHAPE_ITEMS && value.length > 0)
+    if (key->shape == SHAPE_ITEMS && value.length > 0 && !is_one_item)
         return loader_set(loader, key, value);
     return loader_apply(loader, key, value);
 }
@@ -69,25 +54,7 @@ static bool read_defaults(struct loader *loader)
     if (!loader_read(loader, slice_of(defaults), "defaults"))
         return false;
     loader->at = (struct position){.section = SECTION_LOG, .folder = policy->places.state_folder};
-    return set_key(loader, slice_of("file"), slice_of("log.jsonl"));
-}
-
-static bool check_trust(struct loader *loader, struct slice content)
-{
-    struct ledger *ledger = loader->policy->ledger;
-    struct source pin;
-    struct slice pinned;
-
-    if (!sources_read(loader->policy, loader->old, ledger->pin_file, LAYER_HERE, &pin, &pinned,
-                      loader->fault))
-        return false;
-    ledger->workspace_pinned = pin.exists && pinned.length == content.length &&
-                               memcmp(pinned.at, content.at, content.length) == 0;
-    /* A reload keeps the content of the launch, and so its trust: only revoking ends that. */
-    ledger->workspace_trusted |=
-        ledger->workspace_pinned ||
-        (pin.exists && loader->old != NULL && loader->old->ledger->workspace_trusted);
-    return true;
+    return set_key(loader, slice_of("file"), slice_of("log.jsonl"), true);
 }
 
 static bool read_file(struct loader *loader, const char *path, enum layer layer, bool required)
@@ -103,107 +70,88 @@ static bool read_file(struct loader *loader, const char *path, enum layer layer,
     if (!source.exists)
         return !required || source.frozen ||
                fault_set(loader->fault, "cannot read %s: there is no such file", path);
-    if (layer == LAYER_WORKSPACE && !check_trust(loader, content))
+    if (layer == LAYER_WORKSPACE && loader->other_root == NULL && !trust_check(loader, &content))
         return false;
     places_add_folder_of(path, &folder);
     loader->at = (struct position){.origin = {layer, source.path, 0}, .folder = folder.at};
     return (!folder.failed || fault_memory(loader->fault)) && loader_read(loader, content, path);
 }
 
-/* SECTION.KEY=VALUE, where the section may be "secret NAME" or "secret.NAME". */
-static bool read_set_flag(struct loader *loader, struct slice value)
+/*
+ * A command can move the next launch's root by making a .git. So that it gains nothing by this, the
+ * tightening lines of earlier workspaces around the current folder still hold.
+ */
+static bool read_other_roots(struct loader *loader)
 {
-    struct slice name;
-    const bool has_value = slice_cut(&value, '=', &name);
-    const char *dot = memrchr(name.at, '.', name.length);
-
-    if (!has_value || dot == NULL)
-        return fault_set(loader->fault, "write SECTION.KEY=VALUE, as in limits.memory=4G");
-
-    const struct slice heading = {name.at, (size_t)(dot - name.at)};
-    const struct slice section = {name.at, strcspn(name.at, ". ")};
-    return loader_open(loader, section, slice_trim(slice_skip(heading, section.length + 1))) &&
-           set_key(loader, slice_trim(slice_skip(name, heading.length + 1)), slice_trim(value));
-}
-
-static bool read_secret_flag(struct loader *loader, struct slice value)
-{
-    struct slice name;
-
-    /* The fault is not the host's, which would quote a value that was pasted here by mistake. */
-    if (slice_cut(&value, '=', &name) && loader_open(loader, slice_of("secret"), name) &&
-        set_key(loader, slice_of("hosts"), value))
-        return true;
-    return fault_set(loader->fault, "write a variable's name and the hosts that may see its value, "
-                                    "as in GITHUB_TOKEN=api.github.com,github.com");
-}
-
-static bool read_flag(struct loader *loader, const char *name, struct slice value)
-{
-    const char *spelling = ledger_printf(loader->policy, "--%s", name);
+    struct policy *policy = loader->policy;
+    const struct list *roots = &policy->internal->other_roots;
     bool read = true;
 
-    loader->at = (struct position){.origin = {LAYER_FLAGS, spelling, 0}};
-    if (strcmp(name, "set") == 0)
-        read = read_set_flag(loader, value);
-    if (strcmp(name, "secret") == 0)
-        read = read_secret_flag(loader, value);
-    for (size_t i = 0; i < COUNT_OF(shorthands); i++) {
-        if (strcmp(name, shorthands[i].flag) != 0)
+    for (size_t i = 0; read && i < roots->count; i++) {
+        if (strcmp(roots->at[i], policy->places.workspace) == 0)
             continue;
-        loader->at.section = shorthands[i].section;
-        read = set_key(loader, slice_of(shorthands[i].key),
-                       shorthands[i].value != NULL ? slice_of(shorthands[i].value) : value);
+        loader->other_root = roots->at[i];
+        const char *here = places_here_file(policy, roots->at[i]);
+        read = (here != NULL || fault_memory(loader->fault)) &&
+               read_file(loader, here, LAYER_HERE, false) &&
+               read_file(loader, policy_printf(policy, "%s/.postern.ini", roots->at[i]),
+                         LAYER_WORKSPACE, false);
     }
-    return read || fault_set(loader->fault, "%s: %s", spelling, loader->fault->text);
+    loader->other_root = NULL;
+    return read;
 }
 
-static bool read_flags(struct loader *loader)
+static bool read_override(struct loader *loader, const struct override *line)
 {
-    const struct ledger *ledger = loader->policy->ledger;
+    loader->at = (struct position){.origin = {LAYER_FLAGS, line->origin, 0}};
+    return (loader_open(loader, slice_of(line->section), slice_of(line->argument)) &&
+            (line->key[0] == '\0' ||
+             set_key(loader, slice_of(line->key), slice_of(line->value), line->is_one_item))) ||
+           fault_set(loader->fault, "%s: %s", line->origin,
+                     line->complaint != NULL ? line->complaint : loader->fault->text);
+}
 
-    for (size_t i = 0; i + 1 < ledger->flags.count; i += 2)
-        if (!read_flag(loader, ledger->flags.at[i], slice_of(ledger->flags.at[i + 1])))
+static bool read_overrides(struct loader *loader)
+{
+    const struct policy_internal *internal = loader->policy->internal;
+
+    for (size_t i = 0; i < internal->override_count; i++)
+        if (!read_override(loader, &internal->overrides[i]))
             return false;
     loader->at = (struct position){.origin = {LAYER_FLAGS, "an answer for this run", 0}};
-    for (size_t i = 0; i < ledger->grants.count; i++)
-        if (!set_key(loader, slice_of("allow"), slice_of(ledger->grants.at[i])))
+    for (size_t i = 0; i < internal->grants.count; i++)
+        if (!set_key(loader, slice_of("allow"), slice_of(internal->grants.at[i]), true))
             return false;
     return true;
-}
-
-static bool names_config(const struct ledger *ledger)
-{
-    for (size_t i = 0; i < ledger->flags.count; i += 2)
-        if (strcmp(ledger->flags.at[i], "config") == 0)
-            return true;
-    return false;
 }
 
 static bool read_layers(struct policy *policy, const struct policy *old, unsigned options,
                         struct fault *fault)
 {
     const struct places *places = &policy->places;
-    const char *system_file = ledger_printf(policy, "%s/postern.ini", places->system_folder);
-    const bool user_file_required = names_config(policy->ledger) && !(options & LOAD_MAY_CREATE);
+    const char *system_file = policy_printf(policy, "%s/postern.ini", places->system_folder);
+    const bool user_file_required =
+        policy->internal->names_user_file && !(options & LOAD_MAY_CREATE);
     struct loader loader = {.policy = policy,
                             .old = old,
                             .fault = fault,
+                            .options = options,
                             .explains = options & LOAD_EXPLAINED,
                             .as_trusted = options & LOAD_AS_TRUSTED,
                             .before_init = options & LOAD_BEFORE_INIT};
 
-    policy->ledger->workspace_trusted = options & LOAD_AS_TRUSTED;
+    policy->internal->workspace_trusted = options & LOAD_AS_TRUSTED;
     policy->network.rules = table_new();
-    if (policy->network.rules == NULL || ledger_failed(policy))
+    if (policy->network.rules == NULL || policy_out_of_memory(policy))
         return fault_memory(fault);
     return read_defaults(&loader) && read_file(&loader, system_file, LAYER_SYSTEM, false) &&
            read_file(&loader, places->user_file, LAYER_USER, user_file_required) &&
            read_file(&loader, places->here_file, LAYER_HERE, false) &&
-           read_file(&loader, policy->ledger->workspace_file, LAYER_WORKSPACE, false) &&
-           read_flags(&loader) && apply_caller_variables(&loader) &&
-           apply_finish_service(&loader) && apply_finish_network(&loader) &&
-           (!ledger_failed(policy) || fault_memory(fault));
+           read_file(&loader, policy->internal->workspace_file, LAYER_WORKSPACE, false) &&
+           read_other_roots(&loader) && read_overrides(&loader) &&
+           apply_caller_variables(&loader) && apply_finish_secrets(&loader) &&
+           apply_finish_api_keys(&loader) && apply_finish_agents(&loader) &&
+           apply_finish_network(&loader) && (!policy_out_of_memory(policy) || fault_memory(fault));
 }
 
 static struct policy *keep_if(struct policy *policy, bool loaded)
@@ -213,19 +161,46 @@ static struct policy *keep_if(struct policy *policy, bool loaded)
     return policy;
 }
 
-struct policy *layers_load(const struct arguments *arguments, unsigned options, struct fault *fault)
+static bool copy_overrides(struct policy *policy, const struct override *lines, size_t count,
+                           struct fault *fault)
 {
-    struct policy *policy = ledger_new_policy();
+    struct override *copies = calloc(count + 1, sizeof(*copies));
+
+    if (copies == NULL)
+        return fault_memory(fault);
+    for (size_t i = 0; i < count; i++) {
+        struct override *copy = &copies[i];
+        const char **const strings[] = {&copy->origin, &copy->section, &copy->argument,
+                                        &copy->key,    &copy->value,   &copy->complaint};
+        *copy = lines[i];
+        for (size_t k = 0; k < COUNT_OF(strings); k++)
+            if (*strings[k] != NULL)
+                *strings[k] = policy_keep(policy, slice_of(*strings[k]));
+    }
+    policy->internal->overrides = copies;
+    policy->internal->override_count = count;
+    return true;
+}
+
+static void choose_lines(struct policy *policy, const char *program, bool is_untrusted, bool only)
+{
+    policy->places.program = program != NULL ? policy_keep(policy, slice_of(program)) : NULL;
+    policy->program_is_untrusted = is_untrusted;
+    policy->only = only;
+}
+
+struct policy *policy_load(const struct policy_request *request, struct fault *fault)
+{
+    struct policy *policy = policy_new();
+    const unsigned options = request->options;
 
     if (policy == NULL)
         return keep_if(NULL, fault_memory(fault));
-    for (size_t i = 0; i < arguments->flag_count; i++) {
-        list_add(&policy->ledger->flags, slice_of(arguments->flags[i].name));
-        list_add(&policy->ledger->flags, slice_of(arguments->flags[i].value));
-    }
+    policy->internal->names_user_file = request->user_file != NULL;
+    choose_lines(policy, request->program, request->program_is_untrusted, request->only);
     return keep_if(policy,
-                   places_find(policy, arguments_value(arguments, "config"),
-                               arguments_value(arguments, "workspace"), fault) &&
+                   copy_overrides(policy, request->overrides, request->override_count, fault) &&
+                       places_find(policy, request->user_file, request->workspace, fault) &&
                        ((options & LOAD_NO_LAYERS) || read_layers(policy, NULL, options, fault)));
 }
 
@@ -237,30 +212,34 @@ static void copy_list(struct list *to, const struct list *from)
 
 struct policy *policy_reload(struct policy *old, struct fault *fault)
 {
-    struct policy *policy = ledger_new_policy();
+    struct policy *policy = policy_new();
 
     if (policy == NULL)
         return keep_if(NULL, fault_memory(fault));
-    copy_list(&policy->ledger->flags, &old->ledger->flags);
-    copy_list(&policy->ledger->grants, &old->ledger->grants);
+    policy->internal->names_user_file = old->internal->names_user_file;
+    copy_list(&policy->internal->grants, &old->internal->grants);
+    copy_list(&policy->internal->other_roots, &old->internal->other_roots);
     places_copy(policy, old);
-    policy->ledger->could_write = old->ledger->could_write;
-    policy->ledger->context = old->ledger->context;
+    choose_lines(policy, old->places.program, old->program_is_untrusted, old->only);
+    policy->internal->could_write = old->internal->could_write;
+    policy->internal->context = old->internal->context;
 
-    const bool loaded = read_layers(policy, old, 0, fault);
+    const bool loaded =
+        copy_overrides(policy, old->internal->overrides, old->internal->override_count, fault) &&
+        read_layers(policy, old, 0, fault);
     if (!loaded)
         sources_watch(old, policy);
     return keep_if(policy, loaded);
 }
 
-struct policy *policy_load(const struct arguments *arguments, struct fault *fault)
+const struct list *policy_commands(const struct policy *policy)
 {
-    return layers_load(arguments, 0, fault);
+    return &policy->internal->commands;
 }
 
 bool policy_grant(struct policy *policy, const char *rule, struct fault *fault)
 {
-    struct list *grants = &policy->ledger->grants;
+    struct list *grants = &policy->internal->grants;
     struct pattern pattern;
 
     if (policy->network.locked)

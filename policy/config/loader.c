@@ -4,15 +4,19 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "policy/base/path.h"
+#include "policy/config/apply.h"
 #include "policy/config/floors.h"
 #include "policy/config/ini.h"
+#include "policy/config/value.h"
+#include "policy/presets/presets.h"
 
 const char *loader_where(struct loader *loader, const struct origin *origin)
 {
     AUTO_BUFFER struct buffer text = {0};
 
     policy_add_origin(origin, &text);
-    return ledger_keep(loader->policy, buffer_slice(&text));
+    return policy_keep(loader->policy, buffer_slice(&text));
 }
 
 bool loader_skip(struct loader *loader, const char *format, ...)
@@ -22,7 +26,7 @@ bool loader_skip(struct loader *loader, const char *format, ...)
     char why[FAULT_MAX];
     va_list values;
 
-    /* A pin outlasts whatever stops the line today, so `postern trust` shows it all the same. */
+    /* Trust lasts after whatever blocks this line has gone, so `postern trust` still shows it. */
     loader->shows_nothing = !(loader->as_trusted && at->needs_trust);
     if (origin->file == loader->last_warned.file && origin->line == loader->last_warned.line)
         return true;
@@ -35,27 +39,37 @@ bool loader_skip(struct loader *loader, const char *format, ...)
     return true;
 }
 
-/* Notes a value for `postern config`. `key` is NULL for a heading. */
+/* Notes a value for `postern config` and for reloads. `key` is NULL for a heading. */
 static bool record_setting(struct loader *loader, const struct key *key, struct slice text)
 {
-    struct ledger *ledger = loader->policy->ledger;
+    struct policy_internal *internal = loader->policy->internal;
     const struct position *at = &loader->at;
 
+    if (key != NULL && keys_needs_launch(key)) {
+        uint64_t *kept = &internal->digests[keys_index(key)], digest[PATH_DIGEST_WORDS];
+        if (!path_digest(text, digest))
+            return fault_memory(loader->fault);
+        /* A sum, since the order of a list's lines makes no difference. */
+        *kept = digest[0] + (key->shape == SHAPE_ONE ? 0 : *kept);
+    }
     if (!loader->explains)
         return true;
 
-    struct setting *grown = ledger_grow(ledger->settings, ledger->setting_count, sizeof(*grown));
+    struct setting *grown =
+        policy_grow_array(internal->settings, internal->setting_count, sizeof(*grown));
     if (grown == NULL)
         return fault_memory(loader->fault);
-    ledger->settings = grown;
-    grown[ledger->setting_count++] = (struct setting){
+    internal->settings = grown;
+    grown[internal->setting_count++] = (struct setting){
         .section = key != NULL ? key->section : at->section,
         .key = key,
         .argument = at->argument,
-        .text = ledger_keep(loader->policy, text),
+        .text = policy_keep(loader->policy, text),
         .origin = at->origin,
         .named_at = at->named_at,
         .needs_trust = at->needs_trust,
+        .in_command = at->in_command,
+        .looseness = loader->looseness,
     };
     return true;
 }
@@ -85,21 +99,30 @@ bool loader_apply(struct loader *loader, const struct key *key, struct slice val
     loader->at.key = key;
     loader->shows_nothing = false;
     loader->shows = NULL;
+    loader->looseness = 0;
     if (value.length == 0)
         return fault_set(loader->fault, "%s has an empty value", key->name);
+    /* A preset is read all the same, for its lines that tighten. */
+    if (keys_loosens(key) && !(keys_grants_hosts(key) && value.at[0] == '@') &&
+        floors_leave_out(loader))
+        return key->apply != apply_set ||
+               policy_add_item(loader->policy, &loader->policy->internal->left_out_sets, value,
+                               loader->at.origin) ||
+               fault_memory(loader->fault);
     if (!key->apply(loader, value))
         return false;
     return loader->shows_nothing ||
            record_setting(loader, key, loader->shows != NULL ? slice_of(loader->shows) : value);
 }
 
-/* Which of two values in one file was meant cannot be known. */
+/* Refuses a key that has two different values in one file, since either could be meant. */
 static bool check_once(struct loader *loader, const struct key *key, struct slice value)
 {
     struct key_state *state = &loader->states[keys_index(key)];
     const struct position *at = &loader->at;
-    const bool same_section = at->argument == NULL || state->argument == NULL ||
-                              strcmp(at->argument, state->argument) == 0;
+    const bool same_section =
+        at->in_command == state->in_command && (at->argument == NULL || state->argument == NULL ||
+                                                strcmp(at->argument, state->argument) == 0);
 
     if (at->origin.line == 0 || at->origin.file == NULL)
         return true;
@@ -108,7 +131,8 @@ static bool check_once(struct loader *loader, const struct key *key, struct slic
                          key->name, state->origin.line);
     state->origin = at->origin;
     state->argument = at->argument;
-    state->text = ledger_keep(loader->policy, value);
+    state->in_command = at->in_command;
+    state->text = policy_keep(loader->policy, value);
     return true;
 }
 
@@ -136,7 +160,10 @@ bool loader_set(struct loader *loader, const struct key *key, struct slice value
 
     loader->at.key = key;
     loader->at.needs_trust = false;
-    if (!floors_admit(loader, key->power))
+    /* There is no call to ask for trust in a line that would be left out anyway. */
+    if (loader->at.origin.layer == LAYER_WORKSPACE && keys_loosens(key) && floors_leave_out(loader))
+        return true;
+    if (!floors_admit(loader, key->scope))
         return true;
     switch (key->shape) {
     case SHAPE_ONE:
@@ -172,10 +199,28 @@ bool loader_open(struct loader *loader, struct slice name, struct slice argument
                fault_set(loader->fault, "nothing may follow the name in [%s]", kind->name);
     if (!ini_unquote(&argument, &scratch) || argument.length == 0)
         return fault_set(loader->fault, "write the heading as [%s %s]", kind->name, kind->argument);
-    if (kind->power == POWER_NEVER && at->origin.layer == LAYER_WORKSPACE)
+    if (kind->scope == SCOPE_NEVER && at->origin.layer == LAYER_WORKSPACE)
         return true; /* each of its keys is warned of */
-    at->argument = ledger_keep(loader->policy, argument);
-    return kind->open(loader, argument) && record_setting(loader, NULL, argument);
+    at->argument = policy_keep(loader->policy, argument);
+    return kind->open(loader, argument) &&
+           (at->section == SECTION_COMMAND ||
+            (at->section == SECTION_AGENT && floors_leave_out(loader)) ||
+            record_setting(loader, NULL, argument));
+}
+
+/* Makes their files sources, so that no other program's sandbox can write them. */
+static void list_presets(struct loader *loader, struct slice items)
+{
+    struct preset preset;
+    struct slice item;
+    struct fault unused;
+
+    while (ini_next_item(&items, true, &item)) {
+        const struct preset_query query = {.name = slice_skip(item, 1),
+                                           .layer = loader->at.origin.layer};
+        if (slice_starts(item, "@"))
+            (void)presets_find(loader->policy, loader->old, &query, &preset, &unused);
+    }
 }
 
 static bool take_entry(void *context, const struct ini_entry *entry, struct fault *fault)
@@ -186,7 +231,7 @@ static bool take_entry(void *context, const struct ini_entry *entry, struct faul
     if (entry->key.length == 0)
         return loader_open(loader, entry->section, entry->argument);
 
-    /* A long list repeats one key. A heading clears it. */
+    /* Long lists repeat one key, so the previous line's key is tried first. A heading resets it. */
     const struct key *key = loader->at.key;
     if (key == NULL || !slice_is(entry->key, key->name))
         key = keys_find(loader->at.section, entry->key, fault);
@@ -195,6 +240,34 @@ static bool take_entry(void *context, const struct ini_entry *entry, struct faul
     if (entry->continues && keys_is_single(key))
         return fault_set(fault, "%s takes one value, and this indented line would be a second",
                          key->name);
+    if (loader->at.section != SECTION_COMMAND)
+        return loader_set(loader, key, entry->value);
+    /* take_command_entry applies the line later. Here it is only checked, or warned of. */
+    loader->at.key = key;
+    if (floors_admit(loader, SCOPE_NEVER) && keys_takes_hosts(key))
+        list_presets(loader, entry->value);
+    return true;
+}
+
+/* The second pass over a file. It applies the lines of the section for the program that is run. */
+static bool take_command_entry(void *context, const struct ini_entry *entry, struct fault *fault)
+{
+    AUTO_BUFFER struct buffer scratch = {0};
+    struct loader *loader = context;
+    struct slice name = entry->argument;
+
+    if (!value_same_word(entry->section, keys_section(SECTION_COMMAND)->name) ||
+        entry->key.length == 0 || !ini_unquote(&name, &scratch) ||
+        !slice_is(name, loader->policy->places.program))
+        return !scratch.failed || fault_memory(fault);
+
+    const struct key *key = keys_find(SECTION_COMMAND, entry->key, fault);
+    if (key == NULL)
+        return false;
+    loader->at.origin.line = entry->line;
+    loader->at.section = key->section;
+    loader->at.argument = NULL;
+    loader->at.in_command = true;
     return loader_set(loader, key, entry->value);
 }
 
@@ -227,7 +300,11 @@ bool loader_read(struct loader *loader, struct slice text, const char *name)
     loader->at.section = SECTION_KINDS;
     loader->at.key = NULL;
     loader->at.argument = NULL;
-    return ini_read(text, name, take_entry, loader, loader->fault);
+    loader->at.has_command = false;
+    /* The program's own lines come last, so that they win wherever in the file they stand. */
+    return ini_read(text, name, take_entry, loader, loader->fault) &&
+           (!loader->at.has_command ||
+            ini_read(text, name, take_command_entry, loader, loader->fault));
 }
 
 bool policy_split_words(const char *line, struct list *words)

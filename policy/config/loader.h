@@ -1,8 +1,8 @@
 /* Applies lines of configuration to a policy that is being built. */
 #pragma once
 
+#include "policy/config/internal.h"
 #include "policy/config/keys.h"
-#include "policy/config/ledger.h"
 #include "policy/net/table.h"
 
 enum {
@@ -19,7 +19,9 @@ struct position {
     const char *argument; /* of the section, or NULL */
     size_t subject;       /* the index of its secret or client */
     const struct key *key;
-    bool needs_trust;            /* the line counts only because the workspace is trusted */
+    bool has_command; /* the file has a [command] section for the program that is run */
+    bool in_command;  /* the line, or the one that named its preset, is in that section */
+    bool needs_trust; /* the line counts only because the workspace is trusted */
     const struct key *hosts_for; /* if set, a preset gives only its hosts, and to this key */
     const char *presets[PRESET_DEPTH_MAX]; /* the files of those being read */
     size_t preset_depth;
@@ -29,6 +31,7 @@ struct position {
 struct key_state {
     struct origin origin;
     const char *argument;
+    bool in_command;
     const char *text;
     uint64_t looseness, floor;
     bool is_ranked;
@@ -39,7 +42,9 @@ struct loader {
     struct policy *policy;
     const struct policy *old; /* on a reload */
     struct fault *fault;
+    unsigned options; /* a set of enum load_option */
     bool explains, before_init, as_trusted;
+    const char *other_root; /* the earlier workspace whose file is being read; else NULL */
     struct position at;
     struct key_state states[KEYS_MAX];
     struct origin lock, yolo_ban, system_denial; /* each has a NULL file until there is one */
@@ -50,6 +55,7 @@ struct loader {
     /* An `apply` may set these to say what `postern config` shows of its value. */
     bool shows_nothing;
     const char *shows;
+    uint64_t looseness; /* set by floors_admit_rank */
 };
 
 /* Applies a whole file. */

@@ -2,26 +2,30 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <inttypes.h>
 #include <limits.h>
-#include <mbedtls/md.h>
 #include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "policy/config/ledger.h"
+#include "policy/base/folders.h"
+#include "policy/base/path.h"
+#include "policy/config/internal.h"
+#include "policy/config/root.h"
 #include "policy/config/value.h"
 
 enum {
-    ID_NAME_MAX = 32,
-    ID_HASH_BYTES = 12,
+    ID_NAME_MAX = 32
 };
 
 bool places_make_absolute(struct buffer *path, const char *base, struct fault *fault)
 {
     char current[PATH_MAX];
 
-    if (buffer_text(path)[0] != '/') {
+    if (!naming_accept(path, fault))
+        return false;
+    if (!path_is_absolute(buffer_text(path))) {
         struct buffer whole = {0};
         if (base == NULL && getcwd(current, sizeof(current)) == NULL)
             return fault_errno(fault, "cannot find the current folder");
@@ -64,7 +68,7 @@ static bool keep_path(struct policy *policy, const char *start, const char *end,
     buffer_printf(&path, "%s%s", start, end);
     if (!places_make_absolute(&path, NULL, fault))
         return false;
-    *kept = ledger_keep(policy, buffer_slice(&path));
+    *kept = policy_keep(policy, buffer_slice(&path));
     return true;
 }
 
@@ -72,143 +76,125 @@ static bool find_home(struct policy *policy, struct fault *fault)
 {
     const char *home = getenv("HOME");
 
-    if (home == NULL || home[0] != '/') {
+    if (home == NULL || !path_is_absolute(home)) {
         const struct passwd *user = getpwuid(geteuid());
         home = user != NULL ? user->pw_dir : "";
     }
-    if (home[0] != '/')
+    if (!path_is_absolute(home))
         return fault_set(fault, "cannot find your home folder: set HOME");
     return keep_path(policy, home, "", &policy->places.home, fault);
 }
 
 /* The XDG specification says to ignore a relative value. */
-static bool find_base(struct policy *policy, const char *variable, const char *in_home,
+static bool find_base(struct policy *policy, const char *variable, enum folder_kind kind,
                       const char **folder, struct fault *fault)
 {
+    char usual[PATH_MAX];
     const char *base = getenv(variable);
     /* A sandbox hides the outer folders, so a postern inside it has its own, never read outside. */
     const char *name = getenv(POLICY_INSIDE_VARIABLE) != NULL ? "/postern-inner" : "/postern";
 
-    if (base == NULL || base[0] != '/')
-        base = ledger_printf(policy, "%s/%s", policy->places.home, in_home);
-    return keep_path(policy, base, name, folder, fault);
+    if (base != NULL && path_is_absolute(base))
+        return keep_path(policy, base, name, folder, fault);
+    if (!folders_find(kind, policy->places.home, usual))
+        return fault_errno(fault, "set %s, since the usual folder cannot be used", variable);
+    return keep_path(policy, usual, name, folder, fault);
 }
 
-static const char *system_folder(void)
+static bool find_system_folder(struct policy *policy, struct fault *fault)
 {
+    char base[PATH_MAX];
+
 #ifdef POSTERN_TEST_HOOKS
     const char *moved = getenv("POSTERN_TEST_SYSTEM_FOLDER");
     if (moved != NULL)
-        return moved;
+        return keep_path(policy, moved, "", &policy->places.system_folder, fault);
 #endif
-    return "/etc/postern";
+    if (!folders_find(FOLDER_SYSTEM, policy->places.home, base))
+        return fault_errno(fault, "cannot find the folder of the system's policy");
+    return keep_path(policy, base, "/postern", &policy->places.system_folder, fault);
 }
 
-static bool holds_home(const char *folder, const char *home)
+static bool take_workspace(struct policy *policy, const char *typed, struct fault *fault)
 {
-    const size_t length = strlen(folder);
-
-    return length <= 1 ||
-           (strncmp(home, folder, length) == 0 && (home[length] == '/' || home[length] == '\0'));
-}
-
-/*
- * Another user's .git, as in /tmp, must not widen the workspace. Nor must a folder that a command
- * has locked: the search ends there, and the launch is then refused.
- */
-static bool is_work_tree(struct buffer *folder, uid_t owner)
-{
-    const size_t length = folder->length;
-    struct stat status;
-
-    buffer_add_text(folder, "/.git");
-    if (folder->failed || lstat(folder->at, &status) != 0) {
-        const bool locked = !folder->failed && errno == EACCES;
-        buffer_truncate(folder, length);
-        return locked;
-    }
-
-    bool found = status.st_uid == owner || status.st_uid == geteuid();
-    if (found && S_ISDIR(status.st_mode)) {
-        buffer_add_text(folder, "/HEAD");
-        found = lstat(folder->at, &status) == 0 || errno == EACCES;
-        /* Where git is writable, a command could remove HEAD to get the work tree around this. */
-        buffer_truncate(folder, length);
-        buffer_add_text(folder, "/.git/config");
-        found = found || lstat(folder->at, &status) == 0;
-    }
-    buffer_truncate(folder, length);
-    return found;
-}
-
-static bool choose_workspace(struct policy *policy, struct fault *fault)
-{
-    AUTO_BUFFER struct buffer folder = {0};
-    char current[PATH_MAX];
-    char real_home[PATH_MAX];
-    struct stat status;
-    const char *home = realpath(policy->places.home, real_home) ? real_home : policy->places.home;
-
-    if (getcwd(current, sizeof(current)) == NULL || stat(".", &status) != 0)
-        return fault_errno(fault, "cannot find the current folder; change to another, or give "
-                                  "--workspace");
-    if (holds_home(current, home))
-        return true;
-    buffer_add_text(&folder, current);
-    while (!holds_home(buffer_text(&folder), home)) {
-        if (is_work_tree(&folder, status.st_uid)) {
-            policy->places.workspace = ledger_keep(policy, buffer_slice(&folder));
-            return true;
-        }
-        buffer_truncate(&folder, (size_t)(strrchr(folder.at, '/') - folder.at));
-    }
-    policy->places.workspace = ledger_keep(policy, slice_of(current));
-    return !folder.failed || fault_memory(fault);
-}
-
-static bool take_workspace(struct policy *policy, const char *given, struct fault *fault)
-{
+    AUTO_BUFFER struct buffer path = {0};
     char real[PATH_MAX];
     struct stat status;
 
+    buffer_add_text(&path, typed);
+    if (!naming_accept(&path, fault))
+        return false;
+
+    const char *given = buffer_text(&path);
     if (realpath(given, real) == NULL || stat(real, &status) != 0)
         return fault_errno(fault, "--workspace %s", given);
     if (!S_ISDIR(status.st_mode))
         return fault_set(fault, "--workspace %s: it is not a folder", given);
-    policy->places.workspace = ledger_keep(policy, slice_of(real));
-    /* Not tidied: dropping "link/.." would lose a link that was followed. */
-    if (given[0] != '/' && getcwd(real, sizeof(real)) == NULL)
+    policy->places.workspace = policy_keep(policy, slice_of(real));
+    /* The path is kept as given. Simplifying "link/.." would hide that a link was followed. */
+    if (!path_is_absolute(given) && getcwd(real, sizeof(real)) == NULL)
         return fault_errno(fault, "cannot find the current folder");
-    policy->places.workspace_given =
-        ledger_printf(policy, "%s/%s", given[0] != '/' ? real : "", given + (given[0] == '/'));
+    policy->places.workspace_given = path_is_absolute(given)
+                                         ? policy_keep(policy, slice_of(given))
+                                         : policy_printf(policy, "%s/%s", real, given);
     return true;
 }
 
-/* With a weak hash, a folder could be named so as to borrow another's rules and trust. */
-static bool name_workspace(struct policy *policy, struct fault *fault)
+/*
+ * The hash is SHA-256. With a weak one, a command could name a folder so that it gets another
+ * workspace's rules and trust.
+ */
+static const char *make_id(struct policy *policy, const char *workspace)
 {
     AUTO_BUFFER struct buffer id = {0};
-    struct places *places = &policy->places;
-    const char *slash = strrchr(places->workspace, '/');
-    unsigned char hash[MBEDTLS_MD_MAX_SIZE];
+    uint64_t digest[PATH_DIGEST_WORDS];
 
-    if (slash == NULL ||
-        mbedtls_md(mbedtls_md_info_from_type(MBEDTLS_MD_SHA256),
-                   (const unsigned char *)places->workspace, strlen(places->workspace), hash) != 0)
-        return fault_memory(fault);
-    for (const char *at = slash + 1; *at != '\0' && id.length < ID_NAME_MAX && !id.failed; at++)
+    for (const char *at = path_name(workspace);
+         *at != '\0' && id.length < ID_NAME_MAX && !id.failed; at++)
         buffer_add_byte(&id, (char)(isalnum((uint8_t)*at) ? *at : '_'));
-    for (size_t i = 0; i < ID_HASH_BYTES; i++)
-        buffer_printf(&id, i == 0 && id.length > 0 ? "-%02x" : "%02x", hash[i]);
+    if (id.failed || !path_digest(slice_of(workspace), digest))
+        return NULL;
+    return policy_printf(policy, "%s%s%016" PRIx64 "%08" PRIx64, buffer_text(&id),
+                         id.length > 0 ? "-" : "", digest[0], digest[1] >> 32);
+}
 
-    places->workspace_id = ledger_keep(policy, buffer_slice(&id));
-    places->here_file =
-        ledger_printf(policy, "%s/workspaces/%s.ini", places->config_folder, places->workspace_id);
-    policy->ledger->pin_file =
-        ledger_printf(policy, "%s/trusted/%s.ini", places->state_folder, places->workspace_id);
-    return (!id.failed || fault_memory(fault)) &&
-           keep_path(policy, places->workspace, "/.postern.ini", &policy->ledger->workspace_file,
+const char *places_here_file(struct policy *policy, const char *workspace)
+{
+    const char *id = make_id(policy, workspace);
+
+    return id == NULL
+               ? NULL
+               : policy_printf(policy, "%s/workspaces/%s.ini", policy->places.config_folder, id);
+}
+
+const char *places_pin_file(struct policy *policy, const char *workspace)
+{
+    const char *id = make_id(policy, workspace);
+
+    return id == NULL ? NULL
+                      : policy_printf(policy, "%s/trusted/%s.ini", policy->places.state_folder, id);
+}
+
+static bool name_workspace(struct policy *policy, struct fault *fault)
+{
+    struct places *places = &policy->places;
+
+    places->workspace_id = make_id(policy, places->workspace);
+    places->here_file = places_here_file(policy, places->workspace);
+    policy->internal->pin_file = places_pin_file(policy, places->workspace);
+    if (places->workspace_id == NULL || places->here_file == NULL ||
+        policy->internal->pin_file == NULL)
+        return fault_memory(fault);
+    return keep_path(policy, places->workspace, "/.postern.ini", &policy->internal->workspace_file,
                      fault);
+}
+
+/* systemd's system unit has no home but its state folder, and is configured in the system file. */
+static bool is_system_service(const struct places *places)
+{
+    const char *state = getenv("STATE_DIRECTORY");
+
+    return state != NULL && strcmp(state, places->home) == 0;
 }
 
 bool places_find(struct policy *policy, const char *config, const char *workspace,
@@ -217,26 +203,30 @@ bool places_find(struct policy *policy, const char *config, const char *workspac
     AUTO_BUFFER struct buffer shown = {0};
     struct places *places = &policy->places;
 
-    places->system_folder = ledger_keep(policy, slice_of(system_folder()));
-    if (!find_home(policy, fault) ||
-        !find_base(policy, "XDG_CONFIG_HOME", ".config", &places->config_folder, fault) ||
-        !find_base(policy, "XDG_STATE_HOME", ".local/state", &places->state_folder, fault) ||
+    if (!find_home(policy, fault) || !find_system_folder(policy, fault) ||
+        !find_base(policy, "XDG_CONFIG_HOME", FOLDER_CONFIG, &places->config_folder, fault) ||
+        !find_base(policy, "XDG_STATE_HOME", FOLDER_STATE, &places->state_folder, fault) ||
         !keep_path(policy, config != NULL ? config : places->config_folder,
                    config != NULL ? "" : "/postern.ini", &places->user_file, fault) ||
         !(workspace != NULL ? take_workspace(policy, workspace, fault)
-                            : choose_workspace(policy, fault)))
+                            : root_choose(policy, fault)))
         return false;
-    places_add_shown(places, places->user_file, &shown);
-    places->user_file_shown = ledger_keep(policy, buffer_slice(&shown));
+    if (config == NULL && is_system_service(places))
+        places->service_file = policy_printf(policy, "%s/postern.ini", places->system_folder);
+    if (places->service_file != NULL)
+        buffer_add_text(&shown, places->service_file);
+    else
+        places_add_shown(places, places->user_file, &shown);
+    places->user_file_shown = policy_keep(policy, buffer_slice(&shown));
     buffer_truncate(&shown, 0);
     if (config != NULL) {
         buffer_add_text(&shown, " --config ");
         buffer_add_shell_word(&shown, places->user_file);
     }
-    places->config_option = ledger_keep(policy, buffer_slice(&shown));
+    places->config_option = policy_keep(policy, buffer_slice(&shown));
     if (places->workspace != NULL && !name_workspace(policy, fault))
         return false;
-    return (!shown.failed && !ledger_failed(policy)) || fault_memory(fault);
+    return (!shown.failed && !policy_out_of_memory(policy)) || fault_memory(fault);
 }
 
 bool places_has_user_file(const struct places *places)
@@ -264,15 +254,16 @@ void places_copy(struct policy *policy, const struct policy *old)
         &places->user_file,
         &places->user_file_shown,
         &places->config_option,
+        &places->service_file,
         &places->here_file,
-        &policy->ledger->pin_file,
-        &policy->ledger->workspace_file,
+        &policy->internal->pin_file,
+        &policy->internal->workspace_file,
     };
 
     *places = old->places;
-    policy->ledger->pin_file = old->ledger->pin_file;
-    policy->ledger->workspace_file = old->ledger->workspace_file;
+    policy->internal->pin_file = old->internal->pin_file;
+    policy->internal->workspace_file = old->internal->workspace_file;
     for (size_t i = 0; i < COUNT_OF(strings); i++)
         if (*strings[i] != NULL)
-            *strings[i] = ledger_keep(policy, slice_of(*strings[i]));
+            *strings[i] = policy_keep(policy, slice_of(*strings[i]));
 }

@@ -13,6 +13,12 @@ bool places_check_outside(struct fault *fault);
 /* False under --config /dev/null, where there is no file to add a rule to. */
 bool places_has_user_file(const struct places *places);
 
+/* The user's own file for a workspace, kept by the policy. NULL for lack of memory. */
+const char *places_here_file(struct policy *policy, const char *workspace);
+
+/* Likewise, its pin. */
+const char *places_pin_file(struct policy *policy, const char *workspace);
+
 void places_copy(struct policy *policy, const struct policy *old);
 
 /* Appends a path with ~ in place of home. */

@@ -4,9 +4,8 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "policy/config/ledger.h"
-#include "policy/config/storage.h"
-#include "policy/net/domain.h"
+#include "policy/base/storage.h"
+#include "policy/config/internal.h"
 
 enum {
     WORKSPACE_FILE_SIZE_MAX = 64 << 10,
@@ -56,17 +55,18 @@ static bool read_source(struct source *source, struct snapshot *snapshot, struct
 static bool list_source(struct policy *policy, const char *path, enum layer layer)
 {
     const size_t index = policy->source_count;
-    struct source *sources = ledger_grow(policy->sources, index, sizeof(*sources));
+    struct source *sources = policy_grow_array(policy->sources, index, sizeof(*sources));
 
     if (sources == NULL)
         return false;
     policy->sources = sources;
 
-    struct snapshot *snapshots = ledger_grow(policy->ledger->snapshots, index, sizeof(*snapshots));
+    struct snapshot *snapshots =
+        policy_grow_array(policy->internal->snapshots, index, sizeof(*snapshots));
     if (snapshots == NULL)
         return false;
-    policy->ledger->snapshots = snapshots;
-    sources[index] = (struct source){.path = ledger_keep(policy, slice_of(path)), .layer = layer};
+    policy->internal->snapshots = snapshots;
+    sources[index] = (struct source){.path = policy_keep(policy, slice_of(path)), .layer = layer};
     snapshots[index] = (struct snapshot){0};
     policy->source_count++;
     return true;
@@ -74,9 +74,9 @@ static bool list_source(struct policy *policy, const char *path, enum layer laye
 
 static bool is_writable(const struct policy *policy, const char *path)
 {
-    const struct ledger *ledger = policy->ledger;
+    const struct policy_internal *internal = policy->internal;
 
-    return ledger->could_write != NULL && ledger->could_write(ledger->context, path);
+    return internal->could_write != NULL && internal->could_write(internal->context, path);
 }
 
 static bool add_source(struct policy *policy, const struct policy *old, const char *path,
@@ -88,7 +88,7 @@ static bool add_source(struct policy *policy, const struct policy *old, const ch
         return fault_memory(fault);
 
     struct source *source = &policy->sources[index];
-    struct snapshot *snapshot = &policy->ledger->snapshots[index];
+    struct snapshot *snapshot = &policy->internal->snapshots[index];
     const size_t known = old != NULL ? find_source(old, path, layer) : 0;
     if (old == NULL || known == old->source_count || !old->sources[known].frozen) {
         const bool writable = is_writable(policy, path);
@@ -99,7 +99,7 @@ static bool add_source(struct policy *policy, const struct policy *old, const ch
     }
     source->exists = old->sources[known].exists;
     source->frozen = true;
-    buffer_add(&snapshot->content, buffer_slice(&old->ledger->snapshots[known].content));
+    buffer_add(&snapshot->content, buffer_slice(&old->internal->snapshots[known].content));
     return !snapshot->content.failed || fault_memory(fault);
 }
 
@@ -111,16 +111,15 @@ void sources_watch(struct policy *policy, const struct policy *failed)
 
         if (index == policy->source_count && !source->frozen &&
             list_source(policy, source->path, source->layer))
-            policy->ledger->snapshots[index].status = failed->ledger->snapshots[i].status;
+            policy->internal->snapshots[index].status = failed->internal->snapshots[i].status;
     }
 }
 
 void policy_freeze(struct policy *policy,
                    bool (*could_write)(const void *context, const char *path), const void *context)
 {
-    domain_prepare_for_sandbox();
-    policy->ledger->could_write = could_write;
-    policy->ledger->context = context;
+    policy->internal->could_write = could_write;
+    policy->internal->context = context;
     for (size_t i = 0; i < policy->source_count; i++)
         policy->sources[i].frozen |= is_writable(policy, policy->sources[i].path);
 }
@@ -134,7 +133,7 @@ bool sources_read(struct policy *policy, const struct policy *old, const char *p
     if (index == policy->source_count && !add_source(policy, old, path, layer, fault))
         return false;
     *source = policy->sources[index];
-    *content = buffer_slice(&policy->ledger->snapshots[index].content);
+    *content = buffer_slice(&policy->internal->snapshots[index].content);
     return true;
 }
 
@@ -149,7 +148,7 @@ bool policy_changed(struct policy *policy)
     bool changed = false;
 
     for (size_t i = 0; i < policy->source_count; i++) {
-        struct snapshot *snapshot = &policy->ledger->snapshots[i];
+        struct snapshot *snapshot = &policy->internal->snapshots[i];
         struct stat now;
 
         if (policy->sources[i].frozen)
@@ -166,4 +165,37 @@ bool policy_changed(struct policy *policy)
         }
     }
     return changed;
+}
+
+const char *policy_frozen_change(struct policy *policy)
+{
+    for (size_t i = 0; i < policy->source_count; i++) {
+        struct snapshot *snapshot = &policy->internal->snapshots[i];
+        struct stat now;
+
+        if (!policy->sources[i].frozen || snapshot->is_outdated)
+            continue;
+        if (stat(policy->sources[i].path, &now) != 0)
+            now = (struct stat){0};
+        snapshot->is_outdated = !S_ISCHR(now.st_mode) && !same_file(&now, &snapshot->status);
+        if (snapshot->is_outdated)
+            return policy->sources[i].path;
+    }
+    return NULL;
+}
+
+void policy_add_deferred_keys(const struct policy *one, const struct policy *other,
+                              struct buffer *out)
+{
+    const struct key *key, *last = NULL;
+
+    for (size_t i = 0; (key = keys_at(i)) != NULL; i++) {
+        if (one->internal->digests[i] == other->internal->digests[i])
+            continue;
+        buffer_add_text(out, last != NULL ? ", " : "");
+        if (last == NULL || last->section != key->section)
+            buffer_printf(out, "[%s] ", keys_section(key->section)->name);
+        buffer_add_text(out, key->name);
+        last = key;
+    }
 }

@@ -6,8 +6,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "policy/base/naming.h"
+#include "policy/base/spelling.h"
+#include "policy/config/policy.h"
 #include "policy/net/path.h"
-#include "policy/text/spelling.h"
 
 enum {
     FRACTION_DIGITS_MAX = 2, /* three would be a thousands separator to many people */
@@ -49,8 +51,11 @@ static struct slice take_while(struct slice *rest, int (*wanted)(int))
     return taken;
 }
 
-/* The last entry of `units` gives the worth of a bare number. 0 for an unknown unit. */
-static uint64_t worth_of(struct slice typed, const struct unit *units)
+/*
+ * Returns a unit's multiplier, or 0 if it is unknown. The last entry of `units` is for a number
+ * with no unit.
+ */
+static uint64_t multiplier_of(struct slice typed, const struct unit *units)
 {
     char name[16];
 
@@ -85,7 +90,7 @@ static bool take_amount(struct slice *rest, const struct unit *units, bool may_b
     *rest = slice_trim(*rest);
 
     const struct slice unit = take_while(rest, isalpha);
-    const uint64_t worth = worth_of(unit, units);
+    const uint64_t worth = multiplier_of(unit, units);
     *rest = slice_trim(*rest);
     if (worth == 0 || whole > AMOUNT_MAX / worth ||
         (unit.length == 0 && (!may_be_bare || rest->length > 0)))
@@ -127,6 +132,23 @@ bool value_count(struct slice text, uint64_t least, uint64_t most, uint64_t *cou
     return (slice_number(text, most, count) && *count >= least) ||
            fault_set(fault, "\"%.*s\" is not a whole number from %" PRIu64 " to %" PRIu64,
                      SLICE_ARGS(text), least, most);
+}
+
+bool value_port_mapping(struct slice text, struct port_mapping *mapping, struct fault *fault)
+{
+    struct slice second = text, first;
+    uint64_t host_port = 0, port = 0;
+
+    if (!slice_cut(&second, ':', &first))
+        second = first;
+    if (!slice_number(first, UINT16_MAX, &host_port) || !slice_number(second, UINT16_MAX, &port) ||
+        host_port == 0 || port == 0)
+        return fault_set(fault,
+                         "\"%.*s\" is not PORT or HOST_PORT:PORT, each from 1 to 65535; ports are "
+                         "published on loopback only",
+                         SLICE_ARGS(text));
+    *mapping = (struct port_mapping){(uint16_t)host_port, (uint16_t)port};
+    return true;
 }
 
 bool value_same_word(struct slice typed, const char *known)
@@ -221,8 +243,14 @@ static bool expand_variable(struct slice *rest, const char *home, struct buffer 
 
 bool value_expand(struct slice text, const char *home, struct buffer *out, struct fault *fault)
 {
+    AUTO_BUFFER struct buffer typed = {0};
     struct slice plain;
 
+    buffer_add(&typed, text);
+    if (typed.length > 0)
+        naming_use_slashes(typed.at);
+    out->failed |= typed.failed;
+    text = buffer_slice(&typed);
     if (slice_is(text, "~") || slice_starts(text, "~/")) {
         buffer_add_text(out, home);
         text = slice_skip(text, 1);
@@ -242,20 +270,21 @@ bool value_expand(struct slice text, const char *home, struct buffer *out, struc
     }
     buffer_add(out, plain);
     errno = ENOMEM;
-    return !out->failed || fault_memory(fault);
+    return out->failed ? fault_memory(fault) : naming_accept(out, fault);
 }
 
 void value_tidy_path(struct buffer *path)
 {
-    struct slice rest = buffer_slice(path);
+    const size_t drive = naming_drive_length(buffer_text(path));
+    struct slice rest = slice_skip(buffer_slice(path), drive);
     struct slice part;
-    size_t kept = 0;
+    size_t kept = drive;
 
     while (rest.length > 0) {
         (void)slice_cut(&rest, '/', &part);
         if (slice_is(part, "..")) {
             const char *slash = memrchr(path->at, '/', kept);
-            kept = slash != NULL ? (size_t)(slash - path->at) : 0;
+            kept = slash != NULL ? (size_t)(slash - path->at) : drive;
         } else if (part.length > 0 && !slice_is(part, ".")) {
             path->at[kept++] = '/';
             memmove(path->at + kept, part.at, part.length);

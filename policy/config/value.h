@@ -1,8 +1,8 @@
 /* Reads single values of the configuration: amounts, choices, names and paths. */
 #pragma once
 
-#include "policy/text/buffer.h"
-#include "policy/text/fault.h"
+#include "policy/base/buffer.h"
+#include "policy/base/fault.h"
 
 enum {
     VALUE_NAME_MAX = 64
@@ -16,6 +16,11 @@ bool value_size(struct slice text, uint64_t *bytes, struct fault *fault);
 
 bool value_count(struct slice text, uint64_t least, uint64_t most, uint64_t *count,
                  struct fault *fault);
+
+struct port_mapping;
+
+/* PORT or HOST_PORT:PORT. */
+bool value_port_mapping(struct slice text, struct port_mapping *mapping, struct fault *fault);
 
 bool value_boolean(struct slice text, bool *value, struct fault *fault);
 

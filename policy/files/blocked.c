@@ -1,11 +1,9 @@
-/* Finds the programs whose job is to act outside, so that trying one gives a plain answer. */
-#include <stdlib.h>
-#include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
+#include "policy/files/blocked.h"
 
-#include "policy/files/environment.h"
-#include "policy/files/propose.h"
+#include <string.h>
+
+#include "policy/files/known.h"
+#include "policy/files/origin.h"
 
 static const struct item *last_naming(const struct items *items, const char *name)
 {
@@ -20,70 +18,36 @@ static const struct item *last_naming(const struct items *items, const char *nam
 }
 
 /* A denial holds against the same and earlier layers, and the system's against all. */
-static void consider(struct plan *plan, const char *name)
+static void consider(const struct policy *policy, const char *name, struct list *names)
 {
-    const struct item *allow = last_naming(&plan->policy->sandbox.allow_commands, name);
-    const struct item *deny = last_naming(&plan->policy->sandbox.deny_commands, name);
+    const struct item *allow = last_naming(&policy->sandbox.allow_commands, name);
+    const struct item *deny = last_naming(&policy->sandbox.deny_commands, name);
     const bool denied = deny != NULL && (allow == NULL || deny->origin.layer == LAYER_SYSTEM ||
                                          deny->origin.layer >= allow->origin.layer);
 
-    if ((denied || allow == NULL) && name[0] != '\0' && !list_has(&plan->blocked, name))
-        list_add(&plan->blocked, slice_of(name));
+    if ((denied || allow == NULL) && name[0] != '\0' && !list_has(names, name))
+        list_add(names, slice_of(name));
 }
 
-/* A link to a file of another name may lead to a program of many uses, such as busybox. */
-static void block_in(struct plan *plan, const char *folder, const char *name)
+void blocked_list(const struct policy *policy, const char *const *of_host, struct list *names)
 {
-    struct entry model = {.kind = ENTRY_BLOCK, .reason = REASON_BLOCKED};
-    AUTO_ROUTE struct route route = {0};
-    char path[PATH_MAX];
-
-    if (!path_resolve(folder, name, &route) || route.type != S_IFREG ||
-        !path_join(path, folder, name))
-        return;
-
-    const bool whole = strcmp(path_name(route.real), name) == 0;
-    model.type = whole ? S_IFREG : S_IFLNK;
-    layout_add(plan, model, whole ? route.real : path, name);
-}
-
-void propose_blocked(struct plan *plan)
-{
-    static const char *const usual[] = {"/usr/local/bin", "/usr/bin", "/bin", "/usr/sbin", "/sbin"};
-    const struct items *denied = &plan->policy->sandbox.deny_commands;
-    const bool on_wsl = getenv("WSL_DISTRO_NAME") != NULL;
-    AUTO_LIST struct list folders = {0};
-    AUTO_LIST struct list seen = {0};
-    char real[PATH_MAX];
-
     for (const char *const *name = known_blocked; *name != NULL; name++)
-        consider(plan, *name);
-    for (const char *const *name = known_blocked_on_wsl; on_wsl && *name != NULL; name++)
-        consider(plan, *name);
-    for (size_t i = 0; i < denied->count; i++)
-        consider(plan, denied->at[i].text);
-    environment_list_path(&folders);
-    for (size_t i = 0; i < COUNT_OF(usual); i++)
-        list_add(&folders, slice_of(usual[i]));
-    for (size_t i = 0; i < folders.count; i++) {
-        if (realpath(folders.at[i], real) == NULL || list_has(&seen, real))
-            continue;
-        list_add(&seen, slice_of(real));
-        for (size_t name = 0; name < plan->blocked.count; name++)
-            block_in(plan, real, plan->blocked.at[name]);
-    }
-    plan->failed |= folders.failed;
+        consider(policy, *name, names);
+    for (const char *const *name = of_host; name != NULL && *name != NULL; name++)
+        consider(policy, *name, names);
+    for (size_t i = 0; i < policy->sandbox.deny_commands.count; i++)
+        consider(policy, policy->sandbox.deny_commands.at[i].text, names);
 }
 
-bool plan_blocks(const struct plan *plan, const char *program, struct fault *why)
+bool blocked_explain(const struct view *view, const char *program, struct fault *why)
 {
     const char *name = path_name(program);
-    const struct item *deny = last_naming(&plan->policy->sandbox.deny_commands, name);
+    const struct item *deny = last_naming(&view->policy->sandbox.deny_commands, name);
 
-    if (!list_has(&plan->blocked, name))
+    if (!list_has(&view->manifest->blocked, name))
         return false;
     if (deny != NULL)
-        (void)layout_refuse(plan, deny->origin, why,
+        (void)origin_refuse(view->policy, deny->origin, why,
                             "%s is blocked by deny_commands, which %s: remove it there", name,
                             deny->origin.layer == LAYER_SYSTEM
                                 ? "no later layer lifts"
@@ -92,6 +56,6 @@ bool plan_blocks(const struct plan *plan, const char *program, struct fault *why
         fault_format(why, 0,
                      "%s is blocked, since its job is to act outside the sandbox. To run it "
                      "confined, add \"allow_commands = %s\" under [sandbox] in %s",
-                     name, name, plan->policy->places.user_file_shown);
+                     name, name, view->policy->places.user_file_shown);
     return true;
 }

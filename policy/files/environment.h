@@ -10,6 +10,14 @@
 void environment_filter(const struct policy *policy, char *const *variables, struct list *kept,
                         struct list *dropped);
 
+/* What a prompt inside starts with, and the shell command that puts it there. */
+#define ENVIRONMENT_MARK "(postern)"
+#define ENVIRONMENT_MARK_PROMPT \
+    "case ${PS1-} in *'" ENVIRONMENT_MARK "'*) ;; *) PS1=\"" ENVIRONMENT_MARK " ${PS1-}\";; esac"
+
+/* Adds the variables that tell shells and tools where they are. PATH has its final value. */
+void environment_complete(struct list *variables);
+
 /* Adds each absolute folder of the caller's PATH, once. */
 void environment_list_path(struct list *folders);
 

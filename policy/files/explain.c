@@ -1,176 +1,139 @@
-/* Puts a plan into words, for `check`, `config` and `doctor`. */
-#include <errno.h>
+#include "policy/files/explain.h"
+
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "policy/files/environment.h"
-#include "policy/files/layout.h"
+#include "policy/files/origin.h"
 
-static const char *const reasons[] = {
-    [REASON_LINE] = "named",
-    [REASON_SYSTEM] = "the system",
-    [REASON_PRIVATE] = "private to the sandbox",
-    [REASON_WORKSPACE] = "the workspace",
-    [REASON_REPOSITORY] = "the workspace's repository",
-    [REASON_TOOLCHAIN] = "on PATH or part of a toolchain",
-    [REASON_DOTFILE] = "a harmless dotfile, copied into the private home",
-    [REASON_MIRROR] = "the mirrors that postern init found, copied into the private home",
-    [REASON_CACHE] = "a trusted cache",
-    [REASON_STATE] = "a state folder",
-    [REASON_CREDENTIAL] = "a well-known place for credentials",
-    [REASON_FOUND] = "a credential in the workspace",
-    [REASON_LOCKED] = "a folder that cannot be searched; chmod u+rx opens it",
-    [REASON_TRIGGER] = "other tools run code from it",
-    [REASON_GIT] = "git is read-only",
-    [REASON_GIT_CONTROL] = "git runs code from it",
-    [REASON_BLOCKED] = "a blocked program",
-    [REASON_OWN_FOLDER] = "postern's own folder",
-    [REASON_POLICY] = "part of postern's policy",
-    [REASON_LOG] = "postern's log",
-    [REASON_PROGRAM] = "a program that runs outside",
-    [REASON_SECRET] = "it holds a secret of postern's",
-};
-
-static const char *const keys[] = {
-    [ENTRY_LINK] = "read",   [ENTRY_READ] = "read",       [ENTRY_SOCKET] = "sockets",
-    [ENTRY_WRITE] = "write", [ENTRY_PROTECT] = "protect", [ENTRY_HIDE] = "hide",
-};
-
-static void show_setting(const struct plan *plan, const char *key, const char *path,
+static void show_setting(const struct view *view, const char *key, const char *path,
                          struct buffer *text)
 {
     const char *quote = strpbrk(path, " ,;#") != NULL ? "\"" : "";
 
-    buffer_printf(text, "%s = %s", key, quote);
-    path_show(text, path, plan->reach.home);
+    buffer_printf(text, view->policy->only ? "--%s %s" : "%s = %s", key, quote);
+    path_show(text, path, view->manifest->home);
     buffer_add_text(text, quote);
 }
 
-static void show_reason(const struct plan *plan, const struct entry *entry, struct buffer *text)
+static void show_reason(const struct view *view, const struct entry *entry, struct buffer *text)
 {
-    if (entry->reason == REASON_LINE)
-        buffer_printf(text, "a %s line", keys[entry->kind]);
-    else
-        buffer_add_text(text, reasons[entry->reason]);
+    buffer_add_text(text, access_reason_text(entry->reason));
     if (entry->origin.layer != LAYER_DEFAULT) {
         buffer_add_text(text, ", ");
-        layout_show_origin(plan, entry->origin, text);
+        origin_show(view->policy, entry->origin, text);
     }
 }
 
-static void show_cause(const struct plan *plan, const struct entry *entry, const char *real,
-                       struct buffer *text)
+void explain_cause(const struct view *view, const struct entry *entry, const char *real,
+                   struct buffer *text)
 {
-    if (entry->kind == ENTRY_HOME) {
+    if (entry->access == ACCESS_HOME) {
         buffer_add_text(text, "the sandbox has a private home in place of the real one");
-    } else if (entry->reason == REASON_PRIVATE) {
+    } else if (access_is_private(entry->access)) {
         buffer_printf(text, "the sandbox has a %s of its own", entry->path);
-    } else if (entry->above == NULL && entry->reason == REASON_SYSTEM) {
-        buffer_add_text(text, entry->kind == ENTRY_WRITE
+    } else if (entry->reason == REASON_ROOT || entry->reason == REASON_HOME) {
+        buffer_add_text(text, entry->access == ACCESS_WRITE
                                   ? "mode = network leaves files as they are outside"
                                   : "the system is read-only");
     } else {
         if (strcmp(entry->path, real) != 0) {
-            path_show(text, entry->path, plan->reach.home);
+            path_show(text, entry->path, view->manifest->home);
             buffer_add_text(text, ": ");
         }
-        show_reason(plan, entry, text);
+        show_reason(view, entry, text);
     }
 }
 
-/* For a path in a repository, or in that of one of its submodules. */
-static bool is_git_control(const char *relative)
+bool explain_is_git_control(const char *relative)
 {
     return strcmp(path_name(relative), "config") == 0 || path_within(relative, "hooks") ||
            strstr(relative, "/hooks") != NULL;
 }
 
-static void show_fix(const struct plan *plan, const struct entry *entry, const char *real,
+static void show_line_to_add(const struct view *view, const struct entry *entry, const char *real,
+                             bool write, struct buffer *text)
+{
+    const bool in_git = entry->reason == REASON_GIT || entry->reason == REASON_GIT_LFS ||
+                        entry->reason == REASON_REPOSITORY;
+    const bool commits = in_git && !explain_is_git_control(path_after(real, entry->path));
+    const bool runs_code = (in_git && !commits) || entry->reason == REASON_RUNS_CODE ||
+                           entry->reason == REASON_WORKSPACE_POLICY ||
+                           entry->reason == REASON_GIT_CONTROL || access_replaces(entry->access);
+
+    if (view->policy->only)
+        buffer_add_text(text, "To allow it, add the option ");
+    else
+        buffer_printf(text, "To allow it, add under [filesystem] in %s: ",
+                      view->policy->places.user_file_shown);
+    if (commits)
+        buffer_add_text(text,
+                        view->policy->only ? "--set filesystem.git=writable" : "git = writable");
+    else
+        show_setting(view, write ? "write" : "read", real, text);
+    buffer_add_byte(text, '\n');
+    if (write && runs_code)
+        buffer_add_text(text, "That lets the command leave code there that runs outside later.\n");
+}
+
+static void show_fix(const struct view *view, const struct entry *entry, const char *real,
                      bool write, struct buffer *text)
 {
-    const bool guard = entry_is_guard(entry);
-    const bool commits =
-        entry->reason == REASON_GIT && !is_git_control(path_after(real, entry->path));
-    const bool runs_code = entry->reason == REASON_TRIGGER || entry->reason == REASON_GIT_CONTROL ||
-                           (entry->reason == REASON_GIT && !commits);
+    const struct policy *policy = view->policy;
+    const enum rank rank =
+        access_is_guard(entry->access) ? access_rank(entry->reason) : RANK_DEFAULT;
 
-    if (guard && entry->reason >= REASON_OWN_FOLDER) {
+    if (rank == RANK_OWN || entry->access == ACCESS_FORBID)
         buffer_add_text(text, "No line changes that.\n");
-    } else if (guard && entry->reason == REASON_LINE) {
+    else if (write && policy->filesystem.read_only && policy->places.workspace != NULL &&
+             path_within(real, policy->places.workspace))
+        buffer_add_text(text, "To allow it, leave out --read-only, or the read_only line.\n");
+    else if (rank == RANK_LINE)
         buffer_add_text(text, "To allow it, remove that line.\n");
-    } else if (entry->kind != ENTRY_BLOCK && entry->kind != ENTRY_PROCESSES) {
-        buffer_add_text(text, "To allow it, add under [filesystem] in ");
-        buffer_printf(text, "%s: ", plan->policy->places.user_file_shown);
-        if (commits)
-            buffer_add_text(text, "git = writable");
-        else
-            show_setting(plan, write ? "write" : "read", real, text);
-        buffer_add_byte(text, '\n');
-        if (write && runs_code)
-            buffer_add_text(text,
-                            "That lets the command leave code there that runs outside later.\n");
-    }
+    else if (entry->access != ACCESS_BLOCK && entry->access != ACCESS_PROCESSES &&
+             entry->reason != REASON_LOCKED && entry->reason != REASON_TOO_DEEP)
+        show_line_to_add(view, entry, real, write, text);
 }
 
-static bool is_seen(const void *plan, const char *link)
+bool explain_route(const struct view *view, const struct route *route, bool write,
+                   struct buffer *text)
 {
-    const struct entry *entry = layout_find(plan, link, true);
-
-    return entry_shows_host(entry) || entry->kind == ENTRY_LINK;
-}
-
-static bool allows(const struct entry *entry, const char *real, bool write)
-{
-    if (entry->kind == ENTRY_DEVICES)
-        return known_has(known_devices, real);
-    if (write)
-        return entry->kind == ENTRY_WRITE;
-    return entry_shows_host(entry) || entry->kind == ENTRY_COPY || entry->kind == ENTRY_PROCESSES;
-}
-
-bool plan_check(const struct plan *plan, const char *path, bool write, bool from_inside,
-                struct buffer *text)
-{
-    AUTO_ROUTE struct route route = {.may_follow = from_inside ? is_seen : NULL, .context = plan};
-    char here[PATH_MAX] = "/";
-
-    if ((path[0] != '/' && getcwd(here, sizeof(here)) == NULL) ||
-        !path_resolve(here, path, &route)) {
-        buffer_printf(text, "refused: cannot follow that path: %s\n", strerror(errno));
-        return false;
-    }
-
     /* A dotfile is copied from wherever its link leads. */
-    const struct entry *entry = layout_find(plan, route.real, true);
-    if (route.links.count > 0 && layout_find(plan, route.links.at[0], true)->kind == ENTRY_COPY)
-        entry = layout_find(plan, route.links.at[0], true);
+    const bool copied =
+        route->links.count > 0 && view_find(view, route->links.at[0])->access == ACCESS_COPY;
+    const char *judged = copied ? route->links.at[0] : route->real;
+    const struct entry *entry = view_find(view, judged);
+    const bool allowed = view_allows(view, judged, write);
 
-    const bool allowed = allows(entry, route.real, write);
     buffer_printf(text, "%s: %s ", allowed ? "allowed" : "refused", write ? "write" : "read");
-    path_show(text, route.real, plan->reach.home);
-    buffer_add_text(text, entry->kind == ENTRY_HIDE ? " (hidden; " : " (");
-    show_cause(plan, entry, route.real, text);
+    path_show(text, route->real, view->manifest->home);
+    buffer_add_text(text, entry->access == ACCESS_HIDE ? " (hidden; " : " (");
+    explain_cause(view, entry, route->real, text);
     buffer_add_text(text, ")\n");
-    if (!allowed && write && (entry->kind == ENTRY_HOME || entry->kind == ENTRY_COPY))
+    if (allowed)
+        return true;
+    if (write && (entry->access == ACCESS_HOME || entry->access == ACCESS_COPY))
         buffer_add_text(text, "A write there lands in the private home, and is kept.\n");
-    if (!allowed && write && entry->kind == ENTRY_TEMPORARY)
+    if (write && entry->access == ACCESS_REPLACE_WRITABLE)
+        buffer_add_text(text, "A write there lands in the copy, and waits for postern apply.\n");
+    if (write && entry->access == ACCESS_REPLACE_BY_LINK)
+        buffer_add_text(text, "A write there lands in a private copy. Only tracking is kept.\n");
+    if (write && (entry->access == ACCESS_TEMPORARY || entry->access == ACCESS_OVERLAY))
         buffer_add_text(text, "A write there succeeds, and is discarded when the run ends.\n");
-    if (!allowed)
-        show_fix(plan, entry, route.real, write, text);
-    return allowed;
+    show_fix(view, entry, route->real, write, text);
+    return false;
 }
 
-static void describe_entry(const struct plan *plan, const struct entry *entry, struct buffer *text)
+static void describe_entry(const struct view *view, const struct entry *entry, struct buffer *text)
 {
     buffer_add_text(text, ";   ");
-    path_show(text, entry->path, plan->reach.home);
+    path_show(text, entry->path, view->manifest->home);
     buffer_add_text(text, " (");
-    show_reason(plan, entry, text);
+    show_reason(view, entry, text);
     buffer_add_byte(text, ')');
-    if (entry->kind == ENTRY_HIDE && !entry_is_demanded(entry)) {
+    if (entry->access == ACCESS_HIDE && !entry->required) {
         buffer_add_text(text, "; to show it: ");
-        show_setting(plan, "read", entry->path, text);
+        show_setting(view, "read", entry->path, text);
     }
     buffer_add_byte(text, '\n');
 }
@@ -197,68 +160,72 @@ static void describe_names(const char *heading, const struct list *names, struct
     buffer_add_byte(text, '\n');
 }
 
-void plan_describe(const struct plan *plan, struct buffer *text)
+void explain_view(const struct view *view, struct buffer *text)
 {
     static const struct {
-        enum entry_kind kind;
+        enum access access;
         const char *heading;
     } groups[] = {
-        {ENTRY_WRITE, "Writable"},
-        {ENTRY_HOME, "Replaced by a private home that is kept between runs"},
-        {ENTRY_TEMPORARY, "Private, and discarded after each run"},
-        {ENTRY_READ, "Read-only"},
-        {ENTRY_COPY, "Copied"},
-        {ENTRY_PROTECT, "Protected"},
-        {ENTRY_HIDE, "Hidden"},
+        {ACCESS_WRITE, "Writable"},
+        {ACCESS_HOME, "Replaced by a private home that is kept between runs"},
+        {ACCESS_TEMPORARY, "Private, and discarded after each run"},
+        {ACCESS_READ, "Read-only"},
+        {ACCESS_COPY, "Copied"},
+        {ACCESS_PROTECT, "Protected"},
+        {ACCESS_REPLACE_BY_LINK, "Replaced by a private copy"},
+        {ACCESS_HIDE, "Hidden"},
     };
     AUTO_LIST struct list dropped = {0};
 
     for (size_t group = 0; group < COUNT_OF(groups); group++) {
         bool first = true;
-        for (const struct entry *entry = plan->entries; entry < plan->entries + plan->count;
-             entry++) {
-            if (entry->kind != groups[group].kind ||
-                (entry->type == 0 && entry->reason != REASON_LINE && entry_is_guard(entry)))
+        VIEW_EACH (entry, view) {
+            if (entry->access != groups[group].access ||
+                (entry->type == 0 && access_rank(entry->reason) != RANK_LINE &&
+                 access_is_guard(entry->access)))
                 continue;
             if (first)
                 buffer_printf(text, "; %s:\n", groups[group].heading);
             first = false;
-            describe_entry(plan, entry, text);
+            describe_entry(view, entry, text);
         }
     }
-    describe_names("Blocked programs (allow_commands = NAME lifts one):", &plan->blocked, text);
-    environment_filter(plan->policy, environ, NULL, &dropped);
+    describe_names("Blocked programs (allow_commands = NAME lifts one):", &view->manifest->blocked,
+                   text);
+    environment_filter(view->policy, environ, NULL, &dropped);
     describe_names("Variables that are dropped (pass = NAME lets one in):", &dropped, text);
 }
 
-void plan_list_writable(const struct plan *plan, struct list *paths)
+void explain_writable(const struct view *view, bool has_no_tmp, struct list *paths)
 {
-    for (const struct entry *entry = plan->entries; entry < plan->entries + plan->count; entry++) {
+    VIEW_EACH (entry, view) {
         AUTO_BUFFER struct buffer text = {0};
-        const bool is_private = entry->kind == ENTRY_HOME || entry->kind == ENTRY_TEMPORARY;
-        if (!is_private && (entry->kind != ENTRY_WRITE ||
-                            (entry->reason == REASON_SYSTEM && entry->above != NULL)))
+        const bool is_private =
+            entry->access == ACCESS_HOME || (entry->access == ACCESS_TEMPORARY && !has_no_tmp);
+        if (!is_private && (entry->access != ACCESS_WRITE || entry->reason == REASON_HOST_RUN))
             continue;
-        path_show(&text, entry->path, plan->reach.home);
+        path_show(&text, entry->path, view->manifest->home);
         list_printf(paths, "%s%s", buffer_text(&text), is_private ? " (private)" : "");
     }
+    if (has_no_tmp)
+        list_add(paths, slice_of("$TMPDIR (private)"));
 }
 
-void plan_describe_credentials(const struct plan *plan, struct buffer *text)
+void explain_credentials(const struct view *view, struct buffer *text)
 {
     size_t known = 0;
     size_t found = 0;
 
-    if (plan->policy->sandbox.mode == MODE_NETWORK) {
+    if (view->policy->sandbox.mode == MODE_NETWORK) {
         buffer_add_text(text,
                         "files are readable as outside (mode = network); variables are filtered");
         return;
     }
-    for (const struct entry *entry = plan->entries; entry < plan->entries + plan->count; entry++) {
-        if (entry->kind != ENTRY_HIDE || entry->type == 0)
+    VIEW_EACH (entry, view) {
+        if (entry->access != ACCESS_HIDE || entry->type == 0)
             continue;
         known += entry->reason == REASON_CREDENTIAL;
-        found += entry->reason == REASON_FOUND;
+        found += entry->reason == REASON_WORKSPACE_CREDENTIAL;
     }
     buffer_printf(text,
                   "home is private; %zu well-known place%s and %zu in the workspace are hidden; "

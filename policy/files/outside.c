@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "policy/base/path.h"
 #include "policy/files/environment.h"
 #include "policy/files/reach.h"
 
@@ -27,7 +28,7 @@ static void join_safe_folders(const struct reach *reach, struct buffer *path)
 
     list_safe_folders(reach, &safe);
     for (size_t i = 0; i < safe.count; i++)
-        buffer_printf(path, "%s%s", i > 0 ? ":" : "", safe.at[i]);
+        buffer_printf(path, "%.*s%s", i > 0, &naming_list_separator, safe.at[i]);
     /* An empty PATH would mean the current folder. */
     if (safe.count == 0)
         buffer_add_text(path, "/dev/null");
@@ -63,12 +64,17 @@ static bool is_writable_place(const struct reach *reach, struct slice text)
 /* A path may be one item of a list or follow an option, and may itself hold blanks. */
 static bool names_writable_place(const struct reach *reach, const char *variable)
 {
-    for (const char *at = strchr(variable, '/'); at != NULL;) {
-        const struct slice word = {at, strcspn(at, ":;,\"' ")};
+    for (const char *at = variable; *at != '\0';) {
+        if (!path_is_absolute(at)) {
+            at++;
+            continue;
+        }
+        const size_t drive = naming_drive_length(at);
+        const struct slice word = {at, drive + strcspn(at + drive, ":;,\"' ")};
         if (is_writable_place(reach, word) ||
-            is_writable_place(reach, (struct slice){at, strcspn(at, ":;,\"'")}))
+            is_writable_place(reach, (struct slice){at, drive + strcspn(at + drive, ":;,\"'")}))
             return true;
-        at = strchr(at + word.length, '/');
+        at += word.length;
     }
     return false;
 }
@@ -78,8 +84,8 @@ static bool has_relative_item(struct slice list)
     struct slice item;
 
     for (bool more = list.length > 0; more;) {
-        more = slice_cut(&list, ':', &item);
-        if (!slice_starts(item, "/"))
+        more = slice_cut(&list, naming_list_separator, &item);
+        if (item.length == 0 || !path_is_absolute(item.at))
             return true;
     }
     return false;
@@ -110,7 +116,7 @@ static bool has_relative_module(const char *options)
 
     while (*(options += strspn(options, " =\"")) != '\0') {
         const struct slice word = {options, strcspn(options, " =\"")};
-        if (is_module && !slice_starts(word, "/") && !slice_starts(word, "file:///"))
+        if (is_module && !path_is_absolute(word.at) && !slice_starts(word, "file:///"))
             return true;
         is_module = false;
         for (size_t i = 0; i < COUNT_OF(loaders); i++)
@@ -163,11 +169,9 @@ void outside_environment(const struct policy *policy, bool strict, struct list *
     variables->failed |= path.failed;
 }
 
-static bool is_program(const char *path)
+static bool is_program(char path[PATH_MAX])
 {
-    struct stat status;
-
-    return stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0;
+    return naming_simplify(path) && naming_find_program(path);
 }
 
 static bool look_up(const struct reach *reach, const char *name, char found[PATH_MAX])
@@ -175,9 +179,9 @@ static bool look_up(const struct reach *reach, const char *name, char found[PATH
     AUTO_LIST struct list safe = {0};
     const char *workspace = reach->policy->places.workspace;
 
-    if (name[0] == '/')
+    if (path_is_absolute(name))
         return slice_copy(slice_of(name), found, PATH_MAX) && is_program(found);
-    if (strchr(name, '/') != NULL)
+    if (naming_has_folder(name))
         return workspace != NULL && path_join(found, workspace, name) && is_program(found);
     list_safe_folders(reach, &safe);
     for (size_t i = 0; i < safe.count; i++) {

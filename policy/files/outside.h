@@ -1,8 +1,8 @@
 /* Finds the programs that postern runs outside, never in a folder that a sandbox can write. */
 #pragma once
 
+#include "policy/base/buffer.h"
 #include "policy/config/policy.h"
-#include "policy/text/buffer.h"
 
 /*
  * Fills in the caller's variables, with no relative folder in PATH and none that a sandbox can

@@ -4,16 +4,20 @@
 #include <limits.h>
 #include <string.h>
 
-#include "policy/text/slice.h"
+#include "policy/base/naming.h"
+#include "policy/files/known.h"
 
 static bool name_matches(struct slice pattern, struct slice name)
 {
     char pattern_text[PATH_MAX];
     char name_text[NAME_MAX + 1];
+    char folded[2][PATH_MAX] UNZEROED;
 
     return slice_copy(pattern, pattern_text, sizeof(pattern_text)) &&
            slice_copy(name, name_text, sizeof(name_text)) &&
-           fnmatch(pattern_text, name_text, 0) == 0;
+           (fnmatch(pattern_text, name_text, 0) == 0 ||
+            (naming_may_ignore_case && fnmatch(known_fold(pattern_text, folded[0]),
+                                               known_fold(name_text, folded[1]), 0) == 0));
 }
 
 static struct slice without_end_slashes(const char *pattern)

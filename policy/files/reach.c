@@ -1,16 +1,11 @@
 #include "policy/files/reach.h"
 
-#include <ctype.h>
+#include "policy/base/path.h"
+
 #include <errno.h>
-#include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-enum {
-    LABEL_MAX = 24
-};
 
 static bool resolve_into(const char *path, char out[PATH_MAX])
 {
@@ -19,7 +14,7 @@ static bool resolve_into(const char *path, char out[PATH_MAX])
     return path_resolve("/", path, &route) && slice_copy(slice_of(route.real), out, PATH_MAX);
 }
 
-/* A path that leads nowhere is no root; the plan refuses it with its line. */
+/* A path that leads nowhere is no root; the survey refuses it with its line. */
 static void add_root(struct reach *reach, const char *base, const char *path)
 {
     AUTO_ROUTE struct route route = {0};
@@ -32,7 +27,7 @@ static void add_matching_roots(struct reach *reach, const char *pattern)
 {
     AUTO_LIST struct list matches = {0};
 
-    if (pattern[0] == '/' && path_has_wildcards(pattern))
+    if (path_is_absolute(pattern) && path_has_wildcards(pattern))
         path_list_matches(pattern, 0, &matches);
     for (size_t i = 0; i < matches.count; i++)
         add_root(reach, "/", matches.at[i]);
@@ -63,7 +58,7 @@ bool reach_init(struct reach *reach, const struct policy *policy)
         !resolve_into(places->config_folder, reach->config) ||
         !resolve_into(places->state_folder, reach->state))
         return false;
-    add_root(reach, reach->state, REACH_WORKSPACES);
+    add_root(reach, reach->state, ROOT_FOLDERS);
     add_root(reach, reach->state, REACH_STATES);
     if (places->workspace != NULL)
         list_add(&reach->roots, slice_of(places->workspace));
@@ -88,21 +83,7 @@ void reach_free(struct reach *reach)
 
 bool reach_workspace_folder(const struct reach *reach, const char *workspace, char out[PATH_MAX])
 {
-    char label[LABEL_MAX + 1];
-    uint64_t digest[PATH_DIGEST_WORDS];
-
-    if (!path_digest(slice_of(workspace ? workspace : ""), digest))
-        return false;
-    (void)slice_copy(slice_of(workspace ? path_name(workspace) : "none"), label, sizeof(label));
-    for (char *at = label; *at != '\0'; at++) {
-        if (!isalnum((unsigned char)*at))
-            *at = '_';
-    }
-    const int length =
-        snprintf(out, PATH_MAX, "%s/" REACH_WORKSPACES "/%s-%016" PRIx64 "%016" PRIx64,
-                 reach->state, label, digest[0], digest[1]);
-    errno = ENAMETOOLONG;
-    return length > 0 && length < PATH_MAX;
+    return root_folder(reach->state, workspace, out);
 }
 
 static bool was_writable(const struct reach *reach, const char *real)
@@ -116,15 +97,6 @@ static bool was_writable(const struct reach *reach, const char *real)
             return true;
     } while (path_up(folder));
     return false;
-}
-
-bool reach_was_workspace(const struct reach *reach, const char *real)
-{
-    char record[PATH_MAX];
-    char file[PATH_MAX];
-
-    return reach_workspace_folder(reach, real, record) &&
-           path_join(file, record, REACH_PATH_FILE) && access(file, F_OK) == 0;
 }
 
 /* These are hidden in every mode, wherever they lie. */
@@ -200,7 +172,7 @@ bool reach_could_write(const struct reach *reach, const char *path)
 {
     AUTO_ROUTE struct route route = {0};
 
-    if (path[0] != '/' || !path_resolve("/", path, &route) || has_process_link(&route))
+    if (!path_is_absolute(path) || !path_resolve("/", path, &route) || has_process_link(&route))
         return true;
     if (reach_holds(reach, route.real) || reach_doubtful_link(reach, &route) != NULL)
         return true;

@@ -1,18 +1,15 @@
 /* The folders that a sandbox can write, or once could. Nothing in them is believed outside. */
 #pragma once
 
+#include "policy/base/path.h"
 #include "policy/config/policy.h"
+#include "policy/config/root.h"
 #include "policy/files/known.h"
-#include "policy/files/path.h"
 
 #define AUTO_REACH __attribute__((cleanup(reach_free)))
 
-/* In the state folder: one folder for each workspace that was used, and one for each `state`. */
-#define REACH_WORKSPACES "workspaces"
+/* In the state folder: one folder for each `state`. */
 #define REACH_STATES "states"
-
-/* In a workspace's folder: the workspace's path. */
-#define REACH_PATH_FILE "path"
 
 /* All of its paths are real. */
 struct reach {
@@ -29,9 +26,6 @@ void reach_free(struct reach *reach);
 
 /* Whether a real path lies in a workspace or a folder named as writable, past or present. */
 bool reach_holds(const struct reach *reach, const char *real);
-
-/* Whether a real path has been a workspace. */
-bool reach_was_workspace(const struct reach *reach, const char *real);
 
 /* The first link on a route that a sandbox could have made, or NULL. */
 const char *reach_doubtful_link(const struct reach *reach, const struct route *route);

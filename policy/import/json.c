@@ -3,35 +3,36 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "policy/agents/document.h"
 #include "policy/import/import.h"
 
 enum {
     WHERE_SIZE = 256
 };
 
-/* Claude Code has sandbox-runtime's keys under "sandbox". */
-static const struct {
+struct setting;
+
+/* Takes one item of a setting's list. */
+typedef void item_reader(struct import *import, const struct setting *setting, json_t *item,
+                         const char *where);
+
+struct setting {
     const char *path;
+    item_reader *read;
     enum import_key key;
-} lists[] = {
-    {"network.allowedDomains", IMPORT_ALLOW},
-    {"network.deniedDomains", IMPORT_DENY},
-    {"network.allowUnixSockets", IMPORT_SOCKETS},
-    {"filesystem.allowWrite", IMPORT_WRITE},
-    {"filesystem.allowRead", IMPORT_READ},
-    {"filesystem.denyRead", IMPORT_HIDE},
-    {"filesystem.denyWrite", IMPORT_PROTECT},
-    {"permissions.additionalDirectories", IMPORT_WRITE},
 };
 
-static const struct {
-    const char *prefix;
+/* Claude Code consults only Edit rules for a path, so an allowed Write(PATH) grants nothing. */
+static const struct tool {
+    const char *name;
+    const char *prefix; /* of its argument */
     enum import_key allowed, denied;
+    bool grants;
 } tools[] = {
-    {"WebFetch(domain:", IMPORT_ALLOW, IMPORT_DENY},
-    {"Read(", IMPORT_READ, IMPORT_HIDE},
-    {"Edit(", IMPORT_WRITE, IMPORT_PROTECT},
-    {"Write(", IMPORT_WRITE, IMPORT_PROTECT},
+    {"WebFetch", "(domain:", IMPORT_ALLOW, IMPORT_DENY, true},
+    {"Read", "(", IMPORT_READ, IMPORT_HIDE, true},
+    {"Edit", "(", IMPORT_WRITE, IMPORT_PROTECT, true},
+    {"Write", "(", IMPORT_WRITE, IMPORT_PROTECT, false},
 };
 
 static const struct {
@@ -41,54 +42,156 @@ static const struct {
      "servers inside always work, and publish = PORT shows one outside"},
     {"network.allowAllUnixSockets", "name each socket with sockets = PATH"},
     {"network.httpProxyPort", "to go through another proxy, set upstream"},
-    {"network.socksProxyPort", "an upstream must speak HTTP"},
+    {"network.socksProxyPort", "to go through another proxy, set upstream"},
+    {"network.allowRead", "to allow some methods only, write an [inspect HOST] section"},
     {"excludedCommands", "nothing runs unconfined unasked; see postern escalate, and pregrant"},
     {"env", "give variables with pass or set, under [environment]"},
 };
 
-static void add_permission(struct import *import, bool denies, struct slice rule, const char *where)
+static void lose(struct import *import, enum import_key key, const char *where, const char *why)
+{
+    import->lost[key] = true;
+    import_leave(import, where, why);
+}
+
+static void add_tool_rule(struct import *import, const struct tool *tool, bool denies,
+                          struct slice argument, const char *where)
 {
     AUTO_BUFFER struct buffer path = {0};
 
-    for (size_t i = 0; i < COUNT_OF(tools); i++) {
-        if (!slice_starts(rule, tools[i].prefix) || !slice_ends(rule, ")"))
-            continue;
-        rule = slice_skip((struct slice){rule.at, rule.length - 1}, strlen(tools[i].prefix));
-        /* There //path is absolute, and /path starts at the project. */
-        if (slice_starts(rule, "//"))
-            rule = slice_skip(rule, 1);
-        else if (slice_starts(rule, "/"))
-            buffer_add_byte(&path, '.');
-        buffer_add(&path, rule);
-        import_add(import, denies ? tools[i].denied : tools[i].allowed, buffer_slice(&path), where);
+    if (!denies && !tool->grants) {
+        import_leave(import, where, "Claude Code ignores Write(PATH), and heeds only Edit(PATH)");
         return;
+    }
+    /* There //path is absolute, and /path starts at the project. */
+    if (slice_starts(argument, "//"))
+        argument = slice_skip(argument, 1);
+    else if (slice_starts(argument, "/"))
+        buffer_add_byte(&path, '.');
+    buffer_add(&path, argument);
+    import->notes.failed |= path.failed;
+    (void)import_add(import, denies ? tool->denied : tool->allowed, buffer_slice(&path), where);
+}
+
+/* A rule that makes Claude Code ask counts as a denial, since postern could only grant it. */
+static void read_permission(struct import *import, const struct setting *setting, json_t *item,
+                            const char *where)
+{
+    const bool denies = setting->key == IMPORT_DENY;
+
+    if (!json_is_string(item)) {
+        import_leave(import, where, "it is not a string");
+        return;
+    }
+
+    const struct slice rule = slice_trim(slice_of(json_string_value(item)));
+    for (const struct tool *tool = tools; tool < tools + COUNT_OF(tools); tool++) {
+        struct slice rest = slice_skip(rule, strlen(tool->name));
+        if (!slice_starts(rule, tool->name) || (rest.length > 0 && rest.at[0] != '('))
+            continue;
+        if (slice_starts(rest, tool->prefix) && slice_ends(rest, ")")) {
+            rest.length--;
+            add_tool_rule(import, tool, denies, slice_skip(rest, strlen(tool->prefix)), where);
+            return;
+        }
+        import->lost[tool->denied] |= denies;
     }
     list_printf(&import->notes, "%s: not carried over: %.*s names no host or path", where,
                 SLICE_ARGS(rule));
 }
 
-static void take_string(struct import *import, const char *path, const char *text,
-                        const char *where)
+static void read_host(struct import *import, const struct setting *setting, json_t *item,
+                      const char *where)
 {
-    const bool denies = strcmp(path, "permissions.deny") == 0;
-    struct slice item = slice_of(text);
+    const bool denies = setting->key == IMPORT_DENY || (!setting->path[0] && import->list_denies);
+    const enum import_key key = denies ? IMPORT_DENY : IMPORT_ALLOW;
 
-    if (denies || strcmp(path, "permissions.allow") == 0) {
-        add_permission(import, denies, slice_trim(item), where);
-        return;
-    }
-    if (path[0] == '\0') {
-        import_add(import, import->list_denies ? IMPORT_DENY : IMPORT_ALLOW, item, where);
-        return;
-    }
-    for (size_t i = 0; i < COUNT_OF(lists); i++) {
-        if (strcmp(path, lists[i].path) == 0) {
-            import_add(import, lists[i].key, slice_skip(item, slice_starts(item, "//")), where);
-            return;
-        }
-    }
-    list_printf(&import->notes, "%s: not carried over: \"%s\"", where, text);
+    if (json_is_string(item))
+        (void)import_add(import, key, slice_of(json_string_value(item)), where);
+    else
+        lose(import, key, where, "it is not a string");
 }
+
+/* HOST[/PATH], or an object with one or several under "path". The whole host is denied. */
+static void read_restriction(struct import *import, const struct setting *setting, json_t *item,
+                             const char *where)
+{
+    json_t *paths = json_is_object(item) ? json_object_get(item, "path") : item;
+    const size_t count = json_is_array(paths) ? json_array_size(paths) : 1;
+
+    for (size_t i = 0; i < count; i++) {
+        const char *text =
+            json_string_value(json_is_array(paths) ? json_array_get(paths, i) : paths);
+        if (text == NULL)
+            lose(import, setting->key, where, "it names no host");
+        else
+            (void)import_add(import, setting->key, (struct slice){text, strcspn(text, "/")}, where);
+    }
+    list_printf(&import->notes,
+                "%s: the whole host is denied; to deny less, write an [inspect HOST] section",
+                where);
+}
+
+/* A string, or an object with a "path", which may be marked as no pattern. */
+static void read_path(struct import *import, const struct setting *setting, json_t *item,
+                      const char *where)
+{
+    const char *text =
+        json_string_value(json_is_object(item) ? json_object_get(item, "path") : item);
+    const bool is_literal = json_is_true(json_object_get(item, "literal"));
+    AUTO_BUFFER struct buffer path = {0};
+
+    if (text == NULL) {
+        lose(import, setting->key, where, "it names no path");
+        return;
+    }
+    for (text += slice_starts(slice_of(text), "//"); *text != '\0'; text++)
+        buffer_printf(&path, is_literal && strchr("*?[", *text) != NULL ? "[%c]" : "%c", *text);
+    import->notes.failed |= path.failed;
+
+    struct import_rule *rule = import_add(import, setting->key, buffer_slice(&path), where);
+    if (rule != NULL)
+        rule->reopens = setting->key == IMPORT_READ;
+}
+
+static void read_variable(struct import *import, const struct setting *setting, json_t *item,
+                          const char *where)
+{
+    const char *name = json_string_value(json_object_get(item, "name"));
+
+    (void)setting;
+    if (name == NULL)
+        import_leave(import, where, "it names no variable");
+    else
+        list_printf(&import->notes,
+                    "%s: %s stays outside unless a pass line or a preset names it; to give a "
+                    "stand-in for it, use --secret %s=HOST",
+                    where, name, name);
+}
+
+/* Claude Code has sandbox-runtime's keys under "sandbox". The first is a bare list. */
+static const struct setting settings[] = {
+    {"", read_host, IMPORT_ALLOW},
+    {"network.allowedDomains", read_host, IMPORT_ALLOW},
+    {"network.allowWrite", read_host, IMPORT_ALLOW},
+    {"network.deniedDomains", read_host, IMPORT_DENY},
+    {"network.deniedResolvedAddresses", read_host, IMPORT_DENY},
+    {"network.denyRead", read_restriction, IMPORT_DENY},
+    {"network.denyWrite", read_restriction, IMPORT_DENY},
+    {"network.askRead", read_restriction, IMPORT_DENY},
+    {"network.askWrite", read_restriction, IMPORT_DENY},
+    {"network.allowUnixSockets", read_path, IMPORT_SOCKETS},
+    {"filesystem.allowWrite", read_path, IMPORT_WRITE},
+    {"filesystem.allowRead", read_path, IMPORT_READ},
+    {"filesystem.denyRead", read_path, IMPORT_HIDE},
+    {"filesystem.denyWrite", read_path, IMPORT_PROTECT},
+    {"credentials.files", read_path, IMPORT_HIDE},
+    {"credentials.envVars", read_variable, IMPORT_KEYS},
+    {"permissions.additionalDirectories", read_path, IMPORT_WRITE},
+    {"permissions.allow", read_permission, IMPORT_ALLOW},
+    {"permissions.ask", read_permission, IMPORT_DENY},
+    {"permissions.deny", read_permission, IMPORT_DENY},
+};
 
 /* Values are not quoted here, since some, as under "env", are secrets. */
 static void leave_setting(struct import *import, const char *path, const char *where)
@@ -101,35 +204,34 @@ static void leave_setting(struct import *import, const char *path, const char *w
     import_leave(import, where, why);
 }
 
-static bool is_list(const char *path)
-{
-    for (size_t i = 0; i < COUNT_OF(lists); i++)
-        if (strcmp(path, lists[i].path) == 0)
-            return true;
-    return path[0] == '\0' || strcmp(path, "permissions.allow") == 0 ||
-           strcmp(path, "permissions.deny") == 0;
-}
-
 static void take_setting(struct import *import, const char *where, json_t *value)
 {
     const char *path = where + (slice_starts(slice_of(where), "sandbox.") ? strlen("sandbox.") : 0);
+    const struct setting *setting = settings;
     char place[WHERE_SIZE + sizeof("[18446744073709551615]")];
     size_t index = 0;
     json_t *item = NULL;
 
     if (json_is_null(value) || (json_is_array(value) && json_array_size(value) == 0))
         return;
-    if (!is_list(path) || !(json_is_array(value) || json_is_string(value)))
+    while (setting < settings + COUNT_OF(settings) && strcmp(path, setting->path) != 0)
+        setting++;
+    if (setting == settings + COUNT_OF(settings)) {
         leave_setting(import, path, where);
-    if (is_list(path) && json_is_string(value))
-        take_string(import, path, json_string_value(value), where);
+        json_array_foreach(value, index, item)
+        {
+            if (json_is_string(item))
+                list_printf(&import->notes, "%s[%zu]: not carried over: \"%s\"", where, index,
+                            json_string_value(item));
+        }
+        return;
+    }
+    if (!json_is_array(value))
+        setting->read(import, setting, value, where);
     json_array_foreach(value, index, item)
     {
         (void)snprintf(place, sizeof(place), "%s[%zu]", where, index);
-        if (json_is_string(item))
-            take_string(import, path, json_string_value(item), place);
-        else if (is_list(path))
-            import_leave(import, place, "it is not a string");
+        setting->read(import, setting, item, place);
     }
 }
 
@@ -150,8 +252,9 @@ static void take_object(struct import *import, const char *prefix, json_t *objec
 
 static void take_member(struct import *import, const char *where, json_t *value)
 {
-    static const char *const groups[] = {"sandbox",    "permissions",     "network",
-                                         "filesystem", "sandbox.network", "sandbox.filesystem"};
+    static const char *const groups[] = {"sandbox",     "permissions",        "network",
+                                         "filesystem",  "sandbox.network",    "sandbox.filesystem",
+                                         "credentials", "sandbox.credentials"};
 
     for (size_t i = 0; i < COUNT_OF(groups); i++) {
         if (json_is_object(value) && strcmp(where, groups[i]) == 0) {
@@ -165,14 +268,10 @@ static void take_member(struct import *import, const char *where, json_t *value)
 
 bool import_read_json(struct import *import, struct slice text, struct fault *fault)
 {
-    json_error_t error;
-    json_t *root = json_loadb(text.at, text.length, JSON_REJECT_DUPLICATES, &error);
+    json_t *root = document_read_json(text, JSON_REJECT_DUPLICATES, fault);
 
     if (root == NULL)
-        return fault_set(fault,
-                         "%d: this is not strict JSON, which has no comments, trailing "
-                         "commas or repeated keys: %s",
-                         error.line, error.text);
+        return false;
     if (json_is_array(root))
         take_setting(import, "", root);
     else

@@ -13,13 +13,16 @@ enum {
 /* What a squid.conf's http_access lines do with each named list. */
 struct access {
     bool any;
+    bool closed; /* "deny all" was seen, after which squid reads no line */
     struct list allowed, denied;
+    struct list outright; /* the allowed ones that some line allows with no other condition */
 };
 
 static void access_free(struct access *access)
 {
     list_free(&access->allowed);
     list_free(&access->denied);
+    list_free(&access->outright);
 }
 
 struct cursor {
@@ -75,6 +78,14 @@ static bool has_name(const struct list *names, struct slice name)
     return false;
 }
 
+static bool add_name(struct list *names, struct slice name)
+{
+    if (has_name(names, name))
+        return true;
+    list_add(names, name);
+    return names->count <= ACCESS_NAMES_MAX;
+}
+
 /* False past the limit. A denial that was dropped could turn its list into allowed hosts. */
 static bool read_access(struct slice line, struct access *access)
 {
@@ -85,29 +96,42 @@ static bool read_access(struct slice line, struct access *access)
         return true;
 
     const bool denies = slice_is(word, "deny");
+    size_t conditions = 0;
+    struct slice last = {0};
+
     access->any = true;
     while (ini_next_item(&line, false, &word)) {
         const bool negated = slice_starts(word, "!");
-        struct list *names = denies != negated ? &access->denied : &access->allowed;
-        const struct slice name = slice_skip(word, negated);
-        if (has_name(names, name))
+        if (slice_is(word, "all"))
             continue;
-        if (names->count == ACCESS_NAMES_MAX)
+        conditions++;
+        last = word;
+        if (!add_name(denies != negated ? &access->denied : &access->allowed,
+                      slice_skip(word, negated)))
             return false;
-        list_add(names, name);
     }
-    return true;
+    access->closed |= denies && conditions == 0;
+    if (access->closed || conditions != 1 || denies != slice_starts(last, "!"))
+        return true;
+    return add_name(&access->outright, slice_skip(last, denies));
+}
+
+static bool is_about_destination(struct slice type)
+{
+    return slice_starts(type, "dst") || slice_starts(type, "url") ||
+           slice_starts(type, "ssl::server_name");
 }
 
 /* `line` starts after the word "acl". */
 static void read_acl(struct import *import, struct slice line, const struct access *access,
                      const char *where)
 {
-    struct slice name;
-    struct slice word;
+    struct slice name = {"", 0};
+    struct slice word = {"", 0};
 
     if (!ini_next_item(&line, false, &name) || !ini_next_item(&line, false, &word) ||
         !slice_is(word, "dstdomain")) {
+        import->lost[IMPORT_DENY] |= is_about_destination(word) && has_name(&access->denied, name);
         list_printf(&import->notes, "%s: not carried over: acl %.*s is not a dstdomain list", where,
                     SLICE_ARGS(name));
         return;
@@ -119,12 +143,19 @@ static void read_acl(struct import *import, struct slice line, const struct acce
                     where, SLICE_ARGS(name));
         return;
     }
+
+    const enum import_key key = denied ? IMPORT_DENY : IMPORT_ALLOW;
+    const bool is_conditional = access->any && !denied && !has_name(&access->outright, name);
     while (ini_next_item(&line, false, &word)) {
-        if (slice_starts(word, "\""))
+        if (slice_starts(word, "\"")) {
+            import->lost[key] = true;
             list_printf(&import->notes, "%s: not carried over: import the file %.*s by itself%s",
                         where, SLICE_ARGS(word), denied ? ", with --deny" : "");
-        else if (!slice_starts(word, "-"))
-            import_add(import, denied ? IMPORT_DENY : IMPORT_ALLOW, word, where);
+        } else if (!slice_starts(word, "-")) {
+            struct import_rule *rule = import_add(import, key, word, where);
+            if (rule != NULL && is_conditional)
+                rule->why = "squid allows it only under a further condition, or never";
+        }
     }
 }
 
@@ -177,7 +208,7 @@ static void read_hosts(struct import *import, struct slice line, const char *whe
     }
     while (ini_next_item(&line, true, &word) && word.at[0] != ';') {
         (void)ini_unquote(&word, &scratch); /* an open quote makes it no host */
-        import_add(import, import->list_denies ? IMPORT_DENY : IMPORT_ALLOW, word, where);
+        (void)import_add(import, import->list_denies ? IMPORT_DENY : IMPORT_ALLOW, word, where);
     }
 }
 
@@ -206,6 +237,7 @@ bool import_read_lines(struct import *import, struct slice text, struct fault *f
         else
             read_hosts(import, line, cursor.where);
     }
-    import->notes.failed |= joined.failed || access.allowed.failed || access.denied.failed;
+    import->notes.failed |=
+        joined.failed || access.allowed.failed || access.denied.failed || access.outright.failed;
     return true;
 }

@@ -31,7 +31,8 @@ static const struct {
     {V4(198, 18, 0, 0, 15), ADDRESS_PRIVATE}, /* benchmarking, and VPNs' synthetic answers */
     {V4(169, 254, 0, 0, 16), ADDRESS_LINK_LOCAL},
     {V4(224, 0, 0, 0, 4), ADDRESS_MULTICAST},
-    {V4(0, 0, 0, 0, 8), ADDRESS_RESERVED}, /* Linux delivers 0.0.0.0 to this host */
+    {V4(0, 0, 0, 0, 8), ADDRESS_RESERVED},    /* Linux delivers 0.0.0.0 to this host */
+    {V4(29, 18, 0, 0, 15), ADDRESS_RESERVED}, /* the stub resolver's: see endpoints.h */
     {V4(192, 0, 0, 0, 24), ADDRESS_RESERVED},
     {V4(192, 88, 99, 0, 24), ADDRESS_RESERVED},
     {V4(240, 0, 0, 0, 4), ADDRESS_RESERVED},

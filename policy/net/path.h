@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "policy/text/buffer.h"
+#include "policy/base/buffer.h"
 
 /* A reading is any combination of these. */
 enum path_habit {

@@ -81,13 +81,11 @@ static bool is_ascii(struct slice text)
     return true;
 }
 
-static enum domain_answer parse_name(struct slice text, char out[HOST_MAX + 1], struct fault *fault)
+static bool parse_name(struct slice text, char out[HOST_MAX + 1])
 {
-    if (target_copy_name(text, out))
-        return DOMAIN_YES;
-    if (is_ascii(text) || slice_has(text, '\0') || text.length > UNICODE_NAME_MAX)
-        return DOMAIN_NO;
-    return domain_to_ascii(text, out, fault);
+    return target_copy_name(text, out) ||
+           (!is_ascii(text) && !slice_has(text, '\0') && text.length <= UNICODE_NAME_MAX &&
+            domain_to_ascii(text, out));
 }
 
 /* Reads ADDRESS, [ADDRESS], and either with /BITS. `bits` keeps its value if there are none. */
@@ -176,9 +174,8 @@ static bool parse_host(struct pattern *pattern, struct slice text, struct fault 
         name = slice_skip(text, 2);
     }
 
-    const enum domain_answer is_name = parse_name(name, pattern->name, fault);
-    if (is_name != DOMAIN_NO)
-        return is_name == DOMAIN_YES;
+    if (parse_name(name, pattern->name))
+        return true;
     if (parse_address(text, &address, &bits))
         return set_range(pattern, &address, (uint8_t)bits, text, fault);
     return explain_bad_host(text, name, fault);

@@ -1,9 +1,9 @@
 /* One host rule, read from the way that a person writes it. */
 #pragma once
 
+#include "policy/base/buffer.h"
+#include "policy/base/fault.h"
 #include "policy/net/address.h"
-#include "policy/text/buffer.h"
-#include "policy/text/fault.h"
 
 enum {
     PORT_SSH = 22,
@@ -39,3 +39,12 @@ void pattern_format(const struct pattern *pattern, struct buffer *out);
 /* Reads one HOST[:PORT] or URL as a person types it: Unicode is taken, and a path is ignored. */
 bool pattern_parse_target(struct target *target, struct slice text, uint16_t default_port,
                           struct fault *fault);
+
+/* Whether, as an allow rule, `wide` lets through all that `narrow` would. False in doubt. */
+bool pattern_allows_all_of(const struct pattern *wide, const struct pattern *narrow);
+
+/* The same for two deny rules, or two [inspect] headings. */
+bool pattern_denies_all_of(const struct pattern *wide, const struct pattern *narrow);
+
+/* Whether some host matches both, on any ports. True in doubt. */
+bool pattern_hosts_meet(const struct pattern *one, const struct pattern *other);

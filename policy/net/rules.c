@@ -86,6 +86,8 @@ static struct verdict refuse_unlisted(const struct rules *rules, const struct ta
 {
     const struct rule *lock = find_match(rules, ROLE_LOCK, NULL, target);
 
+    if (lock == NULL)
+        lock = find_match(rules, ROLE_ONLY, NULL, target);
     return table_verdict(rules, lock != NULL ? lock : near, OUTCOME_REFUSE, reason);
 }
 
@@ -116,7 +118,8 @@ struct verdict rules_judge(const struct rules *rules, const char *client,
     const enum reason reason = allowed.other_port != NULL ? REASON_PORT : REASON_UNLISTED;
     struct verdict verdict = refuse_unlisted(rules, target, allowed.other_port, reason);
     if (class == ADDRESS_PUBLIC) {
-        verdict.outcome = rules->unlisted;
+        if (rules->unlisted != OUTCOME_ASK || !rules_mute(rules, target))
+            verdict.outcome = rules->unlisted;
         return verdict;
     }
     /* No answer and no learning gets past the address check, so it refuses at once. */
@@ -176,6 +179,11 @@ bool rules_secret_applies(const struct rules *rules, const char *name, const str
 
     table_search(rules, &search, target);
     return finding.match != NULL;
+}
+
+bool rules_mute(const struct rules *rules, const struct target *target)
+{
+    return find_match(rules, ROLE_MUTE, NULL, target) != NULL;
 }
 
 bool rules_bypass_upstream(const struct rules *rules, const struct target *target)

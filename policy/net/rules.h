@@ -1,9 +1,9 @@
 /* The network rules in force, compiled, and every question that may be put to them. */
 #pragma once
 
+#include "policy/base/buffer.h"
+#include "policy/base/fault.h"
 #include "policy/net/pattern.h"
-#include "policy/text/buffer.h"
-#include "policy/text/fault.h"
 
 enum outcome {
     OUTCOME_REFUSE,
@@ -57,6 +57,9 @@ struct verdict rules_judge_request(const struct rules *rules, const struct targe
 
 /* Whether the secret of that name may be sent to the host. */
 bool rules_secret_applies(const struct rules *rules, const char *name, const struct target *target);
+
+/* Whether `mute` covers the target, so that a refusal of it is only logged. */
+bool rules_mute(const struct rules *rules, const struct target *target);
 
 /* Whether `upstream_bypass` covers the target. */
 bool rules_bypass_upstream(const struct rules *rules, const struct target *target);

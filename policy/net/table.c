@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "policy/text/list.h"
+#include "policy/base/list.h"
 
 struct export_head {
     uint32_t rule_size, rule_count, pool_size, unlisted;

@@ -9,12 +9,14 @@
 enum role {
     ROLE_ALLOW,
     ROLE_DENY,
+    ROLE_MUTE,
     ROLE_BYPASS,
     ROLE_INSPECT,
     ROLE_SECRET, /* stored twice: under the name of its secret, and with no scope */
     ROLE_REQUEST_ALLOW,
     ROLE_REQUEST_DENY,
     ROLE_LOCK, /* where the system file says that no host may be added */
+    ROLE_ONLY, /* no line in a file would add a host: an option has to */
     ROLE_KINDS,
 };
 

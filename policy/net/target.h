@@ -3,7 +3,7 @@
 
 #include <sys/socket.h>
 
-#include "policy/text/slice.h"
+#include "policy/base/slice.h"
 
 enum {
     HOST_MAX = 253,

@@ -1,4 +1,5 @@
 #include "policy/presets/capture.h"
+#include "policy/base/spawn.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -9,9 +10,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "policy/config/storage.h"
+#include "policy/base/clock.h"
+#include "policy/base/fd.h"
+#include "policy/base/storage.h"
 #include "policy/files/outside.h"
-#include "policy/time/clock.h"
 
 enum {
     PATIENCE_S = 20,
@@ -43,11 +45,10 @@ static int start(char *const *words, char *const *variables, int output, pid_t *
         return error;
     if (posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO) != 0 ||
         posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0) != 0 ||
-        posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0) != 0 ||
-        posix_spawn_file_actions_addchdir_np(&actions, "/") != 0)
+        posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0) != 0)
         error = ENOMEM;
     else
-        error = posix_spawn(child, words[0], &actions, NULL, words, variables);
+        error = spawn_in("/", child, words[0], &actions, NULL, words, variables);
     (void)posix_spawn_file_actions_destroy(&actions);
     return error;
 }
@@ -88,7 +89,7 @@ bool capture_output(const struct policy *policy, char *const *words, struct buff
     int status = 0;
 
     build_environment(policy, &variables);
-    if (variables.failed || pipe2(ends, O_CLOEXEC) != 0)
+    if (variables.failed || !fd_pipe(ends, 0))
         return fault_errno(fault, "cannot run %s", words[0]);
 
     AUTO_CLOSE int input = ends[0];

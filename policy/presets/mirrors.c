@@ -74,25 +74,115 @@ static bool next_setting(struct slice *text, struct slice *key, struct slice *va
     return true;
 }
 
-/* The main registry comes first, since a variable carries that one. */
-void mirrors_of_npm(struct slice text, struct list *urls, struct buffer *settings)
+static struct slice take_word(struct slice *line)
+{
+    struct slice word = {line->at, 0};
+
+    *line = slice_trim(*line);
+    if (slice_starts(*line, "\"") || slice_starts(*line, "'")) {
+        const char quote = line->at[0];
+        *line = slice_skip(*line, 1);
+        (void)slice_cut(line, quote, &word);
+        return word;
+    }
+    for (word.at = line->at; word.length < line->length; word.length++)
+        if (strchr(" \t\r", word.at[word.length]) != NULL)
+            break;
+    *line = slice_skip(*line, word.length);
+    return word;
+}
+
+/* Moves to the next line, which may be `key = value`, `key: value` or `key value`, with quotes. */
+static bool next_pair(struct slice *text, struct slice *key, struct slice *value, size_t *indent)
+{
+    struct slice line;
+
+    if (text->length == 0)
+        return false;
+    (void)slice_cut(text, '\n', &line);
+    for (*indent = 0; *indent < line.length && line.at[*indent] == ' ';)
+        ++*indent;
+    *key = take_word(&line);
+    key->length -= slice_ends(*key, ":");
+    line = slice_trim(line);
+    line = slice_skip(line, slice_starts(line, "=") || slice_starts(line, ":"));
+    *value = take_word(&line);
+    return true;
+}
+
+static bool add_main_registry(struct slice text, const char *name, size_t indent_most,
+                              struct list *urls)
 {
     struct slice key;
     struct slice value;
-    struct slice scope;
+    size_t indent;
 
-    for (struct slice rest = text; next_setting(&rest, &key, &value);)
-        if (slice_is(key, "registry"))
+    while (next_pair(&text, &key, &value, &indent))
+        if (slice_is(key, name) && indent <= indent_most)
             (void)mirrors_add_url(value, false, urls);
-    while (urls->count > 0 && next_setting(&text, &key, &value)) {
-        const bool is_scoped = slice_starts(key, "@") && slice_cut(&key, ':', &scope) &&
-                               slice_is(key, "registry") && is_plain(scope);
+    return urls->count > 0;
+}
+
+/* Copies each @SCOPE:registry line, with `quote` round both sides and `joint` between them. */
+static bool read_scopes(struct slice text, const char *quote, char joint, struct list *urls,
+                        struct buffer *settings)
+{
+    const bool has_main = add_main_registry(text, "registry", 2, urls);
+    struct slice key;
+    struct slice value;
+    size_t indent;
+
+    while (next_pair(&text, &key, &value, &indent)) {
+        /* pnpm always lists its built-in scope for JSR, which most users never touch. */
+        const bool is_scoped = slice_starts(key, "@") && slice_ends(key, ":registry") &&
+                               is_plain(key) && !slice_ends(value, ".jsr.io/");
         const char *url = is_scoped ? mirrors_add_url(value, false, urls) : NULL;
         if (url != NULL && settings->length == 0)
             buffer_add_text(settings, "# Scoped registries " MIRRORS_MARK "\n");
         if (url != NULL)
-            buffer_printf(settings, "%.*s:registry=%s\n", SLICE_ARGS(scope), url);
+            buffer_printf(settings, "%s%.*s%s%c%s%s%s\n", quote, SLICE_ARGS(key), quote, joint,
+                          quote, url, quote);
     }
+    return has_main;
+}
+
+bool mirrors_of_npm(struct slice text, struct list *urls, struct buffer *settings)
+{
+    return read_scopes(text, "", '=', urls, settings);
+}
+
+bool mirrors_of_yarn_classic(struct slice text, struct list *urls, struct buffer *settings)
+{
+    return read_scopes(text, "\"", ' ', urls, settings);
+}
+
+/* Reads npmScopes in the block style that `yarn config set` writes. */
+bool mirrors_of_yarn(struct slice text, struct list *urls, struct buffer *settings)
+{
+    const bool has_main = add_main_registry(text, "npmRegistryServer", 0, urls);
+    bool in_scopes = false;
+    struct slice scope = {0};
+    struct slice key;
+    struct slice value;
+    size_t indent;
+
+    while (next_pair(&text, &key, &value, &indent)) {
+        if (key.length == 0 || key.at[0] == '#')
+            continue;
+        if (indent == 0)
+            in_scopes = slice_is(key, "npmScopes");
+        else if (value.length == 0)
+            scope = key;
+
+        const bool is_scoped = in_scopes && is_plain(scope) && slice_is(key, "npmRegistryServer");
+        const char *url = is_scoped ? mirrors_add_url(value, false, urls) : NULL;
+        if (url != NULL && settings->length == 0)
+            buffer_add_text(settings, "# Scoped registries " MIRRORS_MARK "\nnpmScopes:\n");
+        if (url != NULL)
+            buffer_printf(settings, "  \"%.*s\":\n    npmRegistryServer: \"%s\"\n",
+                          SLICE_ARGS(scope), url);
+    }
+    return has_main;
 }
 
 static void add_cargo_key(struct slice key, struct slice word, struct list *urls,
@@ -110,7 +200,7 @@ static void add_cargo_key(struct slice key, struct slice word, struct list *urls
 }
 
 /* Reads [source.NAME] and [registries.NAME] tables, as cargo's manual writes them. */
-void mirrors_of_cargo(struct slice text, struct list *urls, struct buffer *settings)
+bool mirrors_of_cargo(struct slice text, struct list *urls, struct buffer *settings)
 {
     bool wanted = false;
     struct slice key;
@@ -129,6 +219,7 @@ void mirrors_of_cargo(struct slice text, struct list *urls, struct buffer *setti
             add_cargo_key(key, value, urls, settings);
         }
     }
+    return false;
 }
 
 /* Moves `rest` past the first `mark` and keeps what came before. Without one, takes all. */
@@ -164,7 +255,7 @@ static void flatten(struct slice xml, struct buffer *out)
     }
 }
 
-void mirrors_of_maven(struct slice text, struct list *urls, struct buffer *settings)
+bool mirrors_of_maven(struct slice text, struct list *urls, struct buffer *settings)
 {
     AUTO_BUFFER struct buffer flat = {0};
     struct slice mirror;
@@ -186,4 +277,5 @@ void mirrors_of_maven(struct slice text, struct list *urls, struct buffer *setti
     }
     buffer_add_text(settings, "</mirrors></settings>\n");
     settings->failed |= flat.failed;
+    return false;
 }

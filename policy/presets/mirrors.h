@@ -1,8 +1,8 @@
 /* Reads the registries that a tool is set to, and writes its settings again with no credential. */
 #pragma once
 
-#include "policy/text/buffer.h"
-#include "policy/text/list.h"
+#include "policy/base/buffer.h"
+#include "policy/base/list.h"
 
 enum {
     MIRRORS_URLS_MAX = 64
@@ -17,8 +17,14 @@ enum {
  */
 const char *mirrors_add_url(struct slice url, bool channel, struct list *urls);
 
-/* Adds the URLs that `text` names. Appends the settings file that the tool needs inside, if any. */
-typedef void mirrors_reader(struct slice text, struct list *urls, struct buffer *settings);
+/*
+ * Adds the URLs that `text` names, and appends the settings file that the tool needs inside, if
+ * any. True if the first URL is the tool's main registry, which a variable then carries.
+ */
+typedef bool mirrors_reader(struct slice text, struct list *urls, struct buffer *settings);
 
-/* They take the output of "npm config list -l", cargo's config.toml and Maven's settings.xml. */
-mirrors_reader mirrors_of_npm, mirrors_of_cargo, mirrors_of_maven;
+/* Takes what "npm config list -l" or "pnpm config list --json" prints. */
+mirrors_reader mirrors_of_npm;
+
+/* They take .yarnrc, .yarnrc.yml, cargo's config.toml and Maven's settings.xml. */
+mirrors_reader mirrors_of_yarn_classic, mirrors_of_yarn, mirrors_of_cargo, mirrors_of_maven;

@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "policy/base/spelling.h"
 #include "policy/config/places.h"
 #include "policy/config/sources.h"
 #include "policy/config/value.h"
-#include "policy/text/spelling.h"
 
 /*
  * In the order of search. The folder of a --config file comes last because a sandbox may be able to

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "policy/net/endpoints.h"
+
 enum {
     CERTIFICATE_MAX = 8192
 };
@@ -11,24 +13,27 @@ static const struct {
     size_t fd_count;
     size_t body_max;
 } permitted[CONTROL_KINDS] = {
-    [CONTROL_ADOPT] = {FROM_SUPERVISOR, 1, 0},
+    [CONTROL_ADOPT] = {FROM_SUPERVISOR, 1, PROXY_TOKEN_MAX},
     [CONTROL_SERVE] = {FROM_SUPERVISOR, 1, TARGET_TEXT_SIZE},
     [CONTROL_JOIN] = {FROM_SUPERVISOR, 2, 0},
     [CONTROL_PART] = {FROM_SUPERVISOR, 0, CONTROL_BODY_MAX},
+    [CONTROL_START] = {FROM_SUPERVISOR, 0, 0},
     [CONTROL_RELOAD] = {FROM_SUPERVISOR, 0, 0},
     [CONTROL_TRUST] = {FROM_SUPERVISOR, 0, 0},
     [CONTROL_ALLOW] = {FROM_SUPERVISOR, 0, 0},
     [CONTROL_REFUSE] = {FROM_SUPERVISOR, 0, RECORD_TEXT_SIZE},
     [CONTROL_EXPORT] = {FROM_SUPERVISOR, 0, CONTROL_BODY_MAX},
     [CONTROL_LOGGED] = {FROM_SUPERVISOR, 0, 0},
+    [CONTROL_PROGRAM] = {FROM_SUPERVISOR, 0, RECORD_NAME_SIZE},
     [CONTROL_DRAIN] = {FROM_SUPERVISOR, 0, 0},
     [CONTROL_STOP] = {FROM_SUPERVISOR, 0, 0},
     [CONTROL_DONE] = {FROM_PROXY, 0, CERTIFICATE_MAX},
     [CONTROL_FAILED] = {FROM_PROXY, 0, FAULT_MAX},
     [CONTROL_RECORD] = {FROM_PROXY, 0, CONTROL_BODY_MAX},
     [CONTROL_FIRST_RECORD] = {FROM_PROXY, 0, CONTROL_BODY_MAX},
-    [CONTROL_QUESTION] = {FROM_PROXY, 0, TARGET_TEXT_SIZE + RECORD_NAME_SIZE},
+    [CONTROL_QUESTION] = {FROM_PROXY, 0, TARGET_TEXT_SIZE + 2 * RECORD_NAME_SIZE},
     [CONTROL_QUESTION_GONE] = {FROM_PROXY, 0, 0},
+    [CONTROL_WHICH_PROGRAM] = {FROM_PROXY, 0, sizeof(struct socket_ends)},
     [CONTROL_NOTICE] = {FROM_PROXY, 0, FAULT_MAX},
 };
 
@@ -56,23 +61,26 @@ bool control_decode(struct control *message, struct slice packet, size_t fd_coun
 
 bool control_read_record(struct slice body, struct record *record)
 {
-    if (!record_parse(record, body) || record->event == EVENT_ESCALATION)
+    if (!record_parse(record, body) || record->event == EVENT_ESCALATION ||
+        record->event == EVENT_FILE)
         return false;
     record->run[0] = record->command[0] = record->workspace[0] = '\0';
     record->outcome[0] = record->escalated[0] = '\0';
     return true;
 }
 
-bool control_read_question(struct slice body, struct target *target, char client[RECORD_NAME_SIZE])
+bool control_read_question(struct slice body, struct target *target, char program[RECORD_NAME_SIZE],
+                           char client[RECORD_NAME_SIZE])
 {
-    struct slice authority;
+    struct slice authority, name;
 
     if (!slice_cut(&body, ' ', &authority) || !target_parse(target, authority, 0))
         return false;
     for (size_t i = 0; i < body.length; i++)
         if ((uint8_t)body.at[i] < ' ' || body.at[i] == 0x7f)
             return false;
-    return slice_copy(body, client, RECORD_NAME_SIZE);
+    return slice_cut(&body, ' ', &name) && slice_copy(name, program, RECORD_NAME_SIZE) &&
+           slice_copy(body, client, RECORD_NAME_SIZE);
 }
 
 bool control_is_certificate(struct slice body)

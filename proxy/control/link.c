@@ -7,9 +7,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "policy/config/storage.h"
-#include "policy/time/clock.h"
-#include "policy/time/loop.h"
+#include "policy/base/clock.h"
+#include "policy/base/loop.h"
+#include "policy/base/storage.h"
 
 enum {
     PATIENCE_MS = 10000, /* for an answer, or for room to send; then the proxy is ended */
@@ -97,7 +97,7 @@ void link_tell(struct link *link, enum control_kind kind, uint32_t number, struc
     (void)link_send(link, (struct control){kind, number, body}, NULL, 0, &unused);
 }
 
-/* The next four are false for a message that a sound proxy would not send. */
+/* The next five are false for a message that a sound proxy would not send. */
 
 static bool take_answer(struct link *link, const struct control *message)
 {
@@ -132,13 +132,27 @@ static bool take_record(struct link *link, const struct control *message)
 static bool take_question(struct link *link, const struct control *message)
 {
     struct target target;
-    char client[RECORD_NAME_SIZE];
+    char program[RECORD_NAME_SIZE], client[RECORD_NAME_SIZE];
 
-    if (!control_read_question(message->body, &target, client))
+    if (!control_read_question(message->body, &target, program, client))
         return false;
     if (link->events.on_question != NULL)
-        link->events.on_question(link->events.context, message->number, &target,
+        link->events.on_question(link->events.context, message->number, &target, program,
                                  client[0] != '\0' ? client : NULL);
+    return true;
+}
+
+static bool name_program(struct link *link, const struct control *message)
+{
+    char name[RECORD_NAME_SIZE] = "";
+    struct socket_ends ends;
+
+    if (message->body.length != sizeof(ends))
+        return false;
+    memcpy(&ends, message->body.at, sizeof(ends));
+    if (link->events.name_program != NULL)
+        link->events.name_program(link->events.context, &ends, name);
+    link_tell(link, CONTROL_PROGRAM, message->number, slice_of(name));
     return true;
 }
 
@@ -159,6 +173,8 @@ static bool take(struct link *link, const struct control *message)
         if (link->events.on_question_gone != NULL)
             link->events.on_question_gone(link->events.context, message->number);
         return true;
+    case CONTROL_WHICH_PROGRAM:
+        return name_program(link, message);
     case CONTROL_NOTICE:
         buffer_add_visible(&text, message->body);
         if (link->events.on_notice != NULL)

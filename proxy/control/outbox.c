@@ -5,7 +5,8 @@
 #include <stdlib.h>
 #include <sys/queue.h>
 
-#include "policy/time/clock.h"
+#include "policy/base/clock.h"
+#include "proxy/threads/thread.h"
 
 struct packet {
     STAILQ_ENTRY(packet) link;
@@ -14,6 +15,7 @@ struct packet {
 
 struct outbox {
     struct event *writable;
+    pthread_mutex_t lock;
     STAILQ_HEAD(, packet) packets;
     size_t size;
 };
@@ -29,11 +31,10 @@ static void drop_first(struct outbox *outbox)
 }
 
 /* Any other failure means that the supervisor is gone, which the reading side acts on. */
-static void send_queued(evutil_socket_t fd, short what, void *context)
+static void send_queued(struct outbox *outbox)
 {
-    struct outbox *outbox = context;
+    const int fd = event_get_fd(outbox->writable);
 
-    (void)what;
     while (!STAILQ_EMPTY(&outbox->packets)) {
         if (!message_send(fd, buffer_slice(&STAILQ_FIRST(&outbox->packets)->bytes), NULL, 0) &&
             errno == EAGAIN) {
@@ -44,14 +45,25 @@ static void send_queued(evutil_socket_t fd, short what, void *context)
     }
 }
 
+static void on_writable(evutil_socket_t fd, short what, void *context)
+{
+    struct outbox *outbox = context;
+    THREAD_LOCK(&outbox->lock);
+
+    (void)fd;
+    (void)what;
+    send_queued(outbox);
+}
+
 struct outbox *outbox_new(struct event_base *base, int socket)
 {
     struct outbox *outbox = calloc(1, sizeof(*outbox));
 
     if (outbox == NULL)
         return NULL;
+    *outbox = (struct outbox){.lock = PTHREAD_MUTEX_INITIALIZER};
     STAILQ_INIT(&outbox->packets);
-    outbox->writable = event_new(base, socket, EV_WRITE, send_queued, outbox);
+    outbox->writable = event_new(base, socket, EV_WRITE, on_writable, outbox);
     if (outbox->writable == NULL) {
         free(outbox);
         return NULL;
@@ -61,6 +73,8 @@ struct outbox *outbox_new(struct event_base *base, int socket)
 
 bool outbox_send(struct outbox *outbox, enum control_kind kind, uint32_t number, struct slice body)
 {
+    THREAD_LOCK(&outbox->lock);
+
     if (outbox->size >= OUTBOX_MAX && kind != CONTROL_DONE && kind != CONTROL_FAILED)
         return false;
 
@@ -76,7 +90,7 @@ bool outbox_send(struct outbox *outbox, enum control_kind kind, uint32_t number,
     STAILQ_INSERT_TAIL(&outbox->packets, packet, link);
     outbox->size += packet->bytes.capacity;
     if (!event_pending(outbox->writable, EV_WRITE, NULL))
-        send_queued(event_get_fd(outbox->writable), EV_WRITE, outbox);
+        send_queued(outbox);
     return true;
 }
 
@@ -84,11 +98,12 @@ void outbox_flush(struct outbox *outbox, int timeout_ms)
 {
     struct pollfd socket = {.fd = event_get_fd(outbox->writable), .events = POLLOUT};
     const int64_t deadline = clock_now_ms() + timeout_ms;
+    THREAD_LOCK(&outbox->lock);
 
     for (int64_t left = timeout_ms;
          !STAILQ_EMPTY(&outbox->packets) && left > 0 && poll(&socket, 1, (int)left) > 0;
          left = deadline - clock_now_ms())
-        send_queued(socket.fd, EV_WRITE, outbox);
+        send_queued(outbox);
 }
 
 void outbox_free(struct outbox *outbox)

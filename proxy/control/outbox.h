@@ -14,7 +14,7 @@ struct outbox;
 /* The socket is non-blocking, and stays the caller's. */
 struct outbox *outbox_new(struct event_base *base, int socket);
 
-/* False if the message was dropped. */
+/* From any thread. False if the message was dropped. */
 bool outbox_send(struct outbox *outbox, enum control_kind kind, uint32_t number, struct slice body);
 
 /* Waits, for at most that long, until all is sent. */

@@ -3,17 +3,24 @@
 
 #include "policy/config/policy.h"
 
-/* Its slices and strings point into the bytes that it was read from. */
-struct settings {
+struct settings_limits {
     uint64_t approval_timeout_ms;
-    uint32_t max_connections;
-    struct endpoint upstream;
-    struct slice tls, clients;
-    struct slice rules; /* empty at the start, when they are inherited */
+    uint32_t max_connections, workers;
 };
 
-/* For the supervisor: reads the files that the policy names. Wipe `out` after use. */
-bool settings_gather(const struct policy *policy, bool standalone, bool with_rules,
-                     struct buffer *out, struct fault *fault);
+/* Its slices and strings point into the bytes that it was read from. */
+struct settings {
+    struct settings_limits limits;
+    struct endpoint upstream;
+    struct slice tls, clients, rules;
+};
+
+/* For the supervisor: reads the files that the policy names, and appends. Wipe `out` after use. */
+bool settings_gather(const struct policy *policy, bool standalone, struct buffer *out,
+                     struct fault *fault);
 
 bool settings_read(struct settings *settings, struct slice bytes);
+
+/* As the functions of pack.h, for an endpoint. */
+void settings_add_endpoint(struct buffer *packed, const struct endpoint *endpoint);
+bool settings_take_endpoint(struct slice *packed, struct endpoint *endpoint);

@@ -5,13 +5,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "policy/text/list.h"
-#include "proxy/net/wire.h"
+#include "policy/base/list.h"
+#include "policy/net/wire.h"
 #include "proxy/proxy.h"
 
-#define FIRST_ADDRESS (PROXY_SYNTHETIC_NETWORK + PROXY_SYNTHETIC_RESERVED)
+#define FIRST_ADDRESS (PROXY_SYNTHETIC_NETWORK + 1)
 
-_Static_assert(PROXY_SYNTHETIC_RESERVED + NAMES_MAX < 1 << (32 - PROXY_SYNTHETIC_BITS),
+_Static_assert(NAMES_MAX < 1 << (32 - PROXY_SYNTHETIC_BITS),
                "every name needs an address in the synthetic network");
 
 struct name {
@@ -56,7 +56,8 @@ bool names_assign(struct names *names, const char *host, struct address *address
 
     if (name == NULL)
         return false;
-    const struct sockaddr_in socket = {.sin_family = AF_INET, .sin_addr = {htonl(name->address)}};
+    const struct sockaddr_in socket = {.sin_family = AF_INET,
+                                       .sin_addr.s_addr = htonl(name->address)};
     return address_from_socket((const struct sockaddr *)&socket, address, &port);
 }
 

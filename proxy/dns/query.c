@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "proxy/net/wire.h"
+#include "policy/net/wire.h"
 
 enum {
     FLAG_IS_REPLY = 0x8000,

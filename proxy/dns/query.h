@@ -1,8 +1,8 @@
 /* Reads a DNS query and writes its reply (RFC 1035). */
 #pragma once
 
+#include "policy/base/buffer.h"
 #include "policy/net/target.h"
-#include "policy/text/buffer.h"
 
 enum {
     QUERY_MAX = 4096, /* bytes in one message */

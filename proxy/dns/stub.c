@@ -6,33 +6,41 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "policy/time/arrivals.h"
-#include "policy/time/clock.h"
-#include "policy/time/loop.h"
+#include "policy/base/arrivals.h"
+#include "policy/base/clock.h"
+#include "policy/base/fd.h"
+#include "policy/base/loop.h"
+#include "policy/base/storage.h"
+#include "policy/net/wire.h"
 #include "proxy/dns/answer.h"
 #include "proxy/dns/query.h"
+#include "proxy/gate/programs.h"
 #include "proxy/gate/report.h"
-#include "proxy/net/wire.h"
+#include "proxy/threads/thread.h"
 
 enum {
     SOCKETS_MAX = 8,
-    LINKS_MAX = 64, /* a newer one takes the place of the oldest */
-    LINK_IDLE_MS = 10000,
+    TCP_CLIENTS_MAX = 64, /* a newer one takes the place of the oldest */
+    TCP_IDLE_MS = 10000,
     DATAGRAMS_PER_TURN = 32,
     LENGTH_SIZE = 2,
     DELAYED_MAX = 16, /* further refusals are answered at once */
 };
 
 /* One TCP connection. */
-struct link {
+struct tcp_client {
     struct stub *stub;
     struct event *event; /* NULL while the place is free */
     struct buffer input;
     uint64_t serial;
 };
 
-/* A refusal that waits for its record to be in the log. */
+/* A refusal that waits for its program's name, and then for its record to be in the log. */
 struct delayed {
+    struct stub *stub;
+    struct record *record; /* until it has the name */
+    struct program_wait naming;
+    bool is_behind; /* it repeats a query whose record may be waiting for a name */
     struct report_wait logging;
     struct buffer reply; /* empty while the place is free */
     int fd;              /* its own, so that it outlasts a connection that the client half closes */
@@ -43,25 +51,65 @@ struct delayed {
 };
 
 struct stub {
+    struct stub_events events;
+    struct record *refusal; /* of the name in the last message, not yet passed on; or NULL */
     struct report *report;
     struct delayed delayed[DELAYED_MAX];
     struct event_base *base;
+    pthread_mutex_t lock; /* for the answerer's names, which every worker reads */
     struct answerer answerer;
     struct arrivals sockets[SOCKETS_MAX];
     size_t socket_count;
-    struct link links[LINKS_MAX];
+    struct tcp_client tcp_clients[TCP_CLIENTS_MAX];
     uint64_t serial;
 };
 
-static void close_link(struct link *link)
+static struct verdict judge(void *context, const struct target *name)
 {
-    const int fd = link->event != NULL ? event_get_fd(link->event) : -1;
+    const struct stub *stub = context;
 
-    loop_drop(&link->event);
+    return stub->events.judge(stub->events.context, name);
+}
+
+static void on_record(void *context, struct record *record)
+{
+    struct stub *stub = context;
+
+    if (stub->answerer.has_refused && record->host[0] != '\0' && stub->refusal == NULL &&
+        (stub->refusal = malloc(sizeof(*record))) != NULL)
+        *stub->refusal = *record;
+    else
+        stub->events.on_record(stub->events.context, record);
+}
+
+static void pass_on(const struct stub *stub, struct record **record)
+{
+    if (*record != NULL)
+        stub->events.on_record(stub->events.context, *record);
+    free(*record);
+    *record = NULL;
+}
+
+static bool answer(struct stub *stub, struct slice message, struct buffer *reply)
+{
+    THREAD_LOCK(&stub->lock);
+
+    const bool is_sound = answer_message(&stub->answerer, message, reply);
+
+    if (reply->failed) /* nothing will be sent, so `delay` will not be called */
+        pass_on(stub, &stub->refusal);
+    return is_sound;
+}
+
+static void close_tcp_client(struct tcp_client *tcp_client)
+{
+    const int fd = tcp_client->event != NULL ? event_get_fd(tcp_client->event) : -1;
+
+    loop_drop(&tcp_client->event);
     if (fd >= 0)
         (void)close(fd);
-    buffer_free(&link->input);
-    link->serial = 0;
+    buffer_free(&tcp_client->input);
+    tcp_client->serial = 0;
 }
 
 /* A reply that is lost is asked for again. */
@@ -88,23 +136,63 @@ static void on_logged(void *context)
     release(delayed);
 }
 
-/* Takes the reply, and is true, if it is to be sent later. */
+static void on_named(void *context, const char *name)
+{
+    struct delayed *delayed = context;
+    struct stub *stub = delayed->stub;
+
+    (void)slice_copy(slice_of(name), delayed->record->program, sizeof(delayed->record->program));
+    pass_on(stub, &delayed->record);
+    for (struct delayed *each = stub->delayed; each < stub->delayed + DELAYED_MAX; each++) {
+        if (each != delayed && !each->is_behind)
+            continue;
+        each->is_behind = false;
+        if (!report_await(stub->report, stub->base, &each->logging))
+            on_logged(each);
+    }
+}
+
+static bool awaits_a_name(const struct stub *stub)
+{
+    for (size_t i = 0; i < DELAYED_MAX; i++)
+        if (stub->delayed[i].record != NULL)
+            return true;
+    return false;
+}
+
+/* Passes on any refusal's record, now or later. Takes the reply, and is true, if it has to wait. */
 static bool delay(struct stub *stub, int fd, struct buffer *reply, const struct peer *to)
 {
     struct delayed *delayed = stub->delayed;
 
     while (delayed < stub->delayed + DELAYED_MAX && delayed->reply.length > 0)
         delayed++;
-    if (!stub->answerer.has_refused || delayed == stub->delayed + DELAYED_MAX)
-        return false;
-    *delayed = (struct delayed){.logging = {.on_logged = on_logged, .context = delayed}, .to = *to};
-    if (!report_await(stub->report, &delayed->logging))
-        return false;
-    delayed->fd = fcntl(fd, F_DUPFD, 0);
-    if (delayed->fd < 0) {
-        release(delayed);
+
+    const bool may_wait = stub->answerer.has_refused && delayed < stub->delayed + DELAYED_MAX;
+    AUTO_CLOSE int own = may_wait ? fcntl(fd, F_DUPFD, 0) : -1;
+    if (own < 0) {
+        pass_on(stub, &stub->refusal);
         return false;
     }
+    *delayed =
+        (struct delayed){.stub = stub,
+                         .naming = {.base = stub->base, .on_named = on_named, .context = delayed},
+                         .logging = {.on_logged = on_logged, .context = delayed},
+                         .to = *to};
+    if (stub->refusal != NULL &&
+        programs_ask(stub->events.programs, fd,
+                     to->size > 0 ? (const struct sockaddr *)&to->address : NULL,
+                     &delayed->naming)) {
+        delayed->record = stub->refusal;
+        stub->refusal = NULL;
+    } else if (stub->refusal == NULL && awaits_a_name(stub)) {
+        delayed->is_behind = true;
+    } else {
+        pass_on(stub, &stub->refusal);
+        if (!report_await(stub->report, stub->base, &delayed->logging))
+            return false;
+    }
+    delayed->fd = storage_take(&own);
     delayed->reply = *reply;
     *reply = (struct buffer){0};
     return true;
@@ -124,70 +212,87 @@ static void on_datagram(int fd, short what, void *context)
         if (got < 0)
             return;
         buffer_truncate(&reply, 0);
-        (void)answer_message(&stub->answerer, (struct slice){message, (size_t)got}, &reply);
+        (void)answer(stub, (struct slice){message, (size_t)got}, &reply);
         if (reply.length > 0 && !reply.failed && !delay(stub, fd, &reply, &from))
             (void)send_reply(fd, &reply, &from);
     }
 }
 
 /* False ends the connection, as for a client that lets a socket buffer of replies pile up. */
-static bool answer_on_link(struct link *link, struct slice message)
+static bool answer_on_tcp_client(struct tcp_client *tcp_client, struct slice message)
 {
     AUTO_BUFFER struct buffer reply = {0};
 
     buffer_add(&reply, (struct slice){"\0", LENGTH_SIZE});
-    const bool is_sound = answer_message(&link->stub->answerer, message, &reply);
+    const bool is_sound = answer(tcp_client->stub, message, &reply);
     if (reply.failed || reply.length == LENGTH_SIZE)
         return false;
     reply.at[0] = (char)((reply.length - LENGTH_SIZE) >> 8);
     reply.at[1] = (char)(reply.length - LENGTH_SIZE);
 
-    const int fd = event_get_fd(link->event);
+    const int fd = event_get_fd(tcp_client->event);
     const struct peer connected = {0};
-    return (delay(link->stub, fd, &reply, &connected) || send_reply(fd, &reply, &connected)) &&
+    return (delay(tcp_client->stub, fd, &reply, &connected) ||
+            send_reply(fd, &reply, &connected)) &&
            is_sound;
 }
 
-static bool answer_whole_messages(struct link *link)
+static bool answer_whole_messages(struct tcp_client *tcp_client)
 {
     for (;;) {
-        struct slice rest = buffer_slice(&link->input);
+        struct slice rest = buffer_slice(&tcp_client->input);
         struct slice message;
         size_t length = 0;
 
         if (wire_number(&rest, LENGTH_SIZE, &length) && length > QUERY_MAX) {
-            answer_log_malformed(&link->stub->answerer, "an oversized DNS query");
+            answer_log_malformed(&tcp_client->stub->answerer, "an oversized DNS query");
             return false;
         }
-        if (link->input.length < LENGTH_SIZE || !wire_bytes(&rest, length, &message))
-            return !link->input.failed;
-        if (!answer_on_link(link, message))
+        if (tcp_client->input.length < LENGTH_SIZE || !wire_bytes(&rest, length, &message))
+            return !tcp_client->input.failed;
+        if (!answer_on_tcp_client(tcp_client, message))
             return false;
-        buffer_consume(&link->input, LENGTH_SIZE + length);
+        buffer_consume(&tcp_client->input, LENGTH_SIZE + length);
     }
 }
 
-static void on_link(int fd, short what, void *context)
+static void on_tcp_client(int fd, short what, void *context)
 {
-    struct link *link = context;
+    struct tcp_client *tcp_client = context;
     char bytes[QUERY_MAX];
     const ssize_t got = (what & EV_READ) != 0 ? recv(fd, bytes, sizeof(bytes), 0) : 0;
 
     if (got < 0 && (errno == EAGAIN || errno == EINTR))
         return;
     if (got > 0)
-        buffer_add(&link->input, (struct slice){bytes, (size_t)got});
-    else if (link->input.length > 0)
-        answer_log_malformed(&link->stub->answerer, "a DNS query that was cut short");
-    if (got <= 0 || !answer_whole_messages(link))
-        close_link(link);
+        buffer_add(&tcp_client->input, (struct slice){bytes, (size_t)got});
+    else if (tcp_client->input.length > 0)
+        answer_log_malformed(&tcp_client->stub->answerer, "a DNS query that was cut short");
+    if (got <= 0 || !answer_whole_messages(tcp_client))
+        close_tcp_client(tcp_client);
+}
+
+void stub_serve(struct stub *stub, int fd)
+{
+    struct tcp_client *tcp_client = stub->tcp_clients;
+
+    for (size_t i = 0; i < TCP_CLIENTS_MAX; i++)
+        if (stub->tcp_clients[i].serial < tcp_client->serial)
+            tcp_client = &stub->tcp_clients[i];
+    close_tcp_client(tcp_client);
+    tcp_client->stub = stub;
+    tcp_client->serial = ++stub->serial;
+    tcp_client->event = event_new(stub->base, fd, EV_READ | EV_PERSIST, on_tcp_client, tcp_client);
+    if (tcp_client->event == NULL)
+        (void)close(fd);
+    else if (!loop_timer(tcp_client->event, clock_limit("PROXY", TCP_IDLE_MS)))
+        close_tcp_client(tcp_client);
 }
 
 static void on_connection(int listener, short what, void *context)
 {
     struct stub *stub = context;
-    struct link *link = stub->links;
-    const int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    const int fd = fd_accept(listener, NULL, NULL);
 
     (void)what;
     if (fd < 0) {
@@ -196,17 +301,7 @@ static void on_connection(int listener, short what, void *context)
                 arrivals_note_failure(&stub->sockets[i], errno);
         return;
     }
-    for (size_t i = 0; i < LINKS_MAX; i++)
-        if (stub->links[i].serial < link->serial)
-            link = &stub->links[i];
-    close_link(link);
-    link->stub = stub;
-    link->serial = ++stub->serial;
-    link->event = event_new(stub->base, fd, EV_READ | EV_PERSIST, on_link, link);
-    if (link->event == NULL)
-        (void)close(fd);
-    else if (!loop_timer(link->event, clock_limit("PROXY", LINK_IDLE_MS)))
-        close_link(link);
+    stub_serve(stub, fd);
 }
 
 struct stub *stub_new(struct event_base *base, struct report *report, struct stub_events events)
@@ -215,10 +310,20 @@ struct stub *stub_new(struct event_base *base, struct report *report, struct stu
 
     if (stub == NULL)
         return NULL;
+    stub->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     stub->base = base;
     stub->report = report;
-    stub->answerer.events = events;
+    stub->events = events;
+    stub->answerer.events = (struct stub_events){stub, judge, on_record, NULL};
     return stub;
+}
+
+void stub_flush(struct stub *stub)
+{
+    for (size_t i = 0; i < DELAYED_MAX; i++) {
+        programs_cancel(&stub->delayed[i].naming);
+        pass_on(stub, &stub->delayed[i].record);
+    }
 }
 
 bool stub_adopt(struct stub *stub, int fd, bool is_stream)
@@ -235,9 +340,10 @@ bool stub_adopt(struct stub *stub, int fd, bool is_stream)
     return false;
 }
 
-bool stub_target(const struct stub *stub, const struct address *address, uint16_t port,
+bool stub_target(struct stub *stub, const struct address *address, uint16_t port,
                  struct target *target)
 {
+    THREAD_LOCK(&stub->lock);
     const char *host = names_find(&stub->answerer.names, address);
 
     if (host != NULL && target_from_host(target, slice_of(host), port))

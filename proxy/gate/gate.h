@@ -6,19 +6,28 @@
 enum gate_goal {
     GATE_DECISION, /* dials nothing */
     GATE_TUNNEL,   /* dials, unless the host is inspected: no raw connection to one is given out */
-    GATE_HTTP,
-    GATE_HTTPS,
+    GATE_HTTP,     /* stops at an upstream HTTP proxy */
+    GATE_PLAIN_HTTP2,
+    GATE_HTTPS,   /* offers HTTP/2 and HTTP/1.1 */
+    GATE_HTTPS_1, /* offers only HTTP/1.1 */
 };
 
 struct gate_result {
     /* When allowed. Both are the callee's; there is no stream if nothing was dialled. */
     struct permit *permit;
     struct stream *stream;
-    bool through_upstream;
+    bool wants_whole_url;  /* the stream ends at an upstream HTTP proxy */
+    const char *no_tunnel; /* why the upstream gave none, if plain HTTP may pass all the same */
 
     /* Otherwise: the refusal or failure, which has been reported. */
     const struct record *record;
     enum dial_outcome failure; /* for EVENT_FAILED */
+};
+
+/* The program behind a client's connection. The connection's first gate looks it up. */
+struct gate_program {
+    int socket; /* -1 once it has been asked about */
+    char *name; /* NULL if it is not known; the connection frees it */
 };
 
 /* What it points to must last until the gate is done or cancelled, but for `target`. */
@@ -27,6 +36,7 @@ struct gate_request {
     enum via via;
     enum gate_goal goal;
     const char *client;
+    struct gate_program *program;
     bool granted;                /* a person has allowed this target on this connection */
     const struct permit *tunnel; /* the target is the server name in this tunnel's ClientHello */
     struct slice method;         /* of an HTTP request */
@@ -41,7 +51,7 @@ struct gate_request {
 struct gate;
 
 /* NULL when out of memory. */
-struct gate *gate_open(struct server *server, const struct gate_request *request);
+struct gate *gate_open(struct worker *worker, const struct gate_request *request);
 
 /* Whether it waits for a person, and so for long enough that the client may leave. */
 bool gate_is_asking(const struct gate *gate);

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "policy/time/clock.h"
+#include "policy/base/clock.h"
 
 struct permit *permit_new(const struct target *target, enum via via, bool granted)
 {
@@ -34,28 +34,28 @@ void permit_target(const struct permit *permit, struct target *target)
 }
 
 /* The verdict of the rules now in force on its target and address. A grant counts as an allow. */
-static struct verdict judge(const struct permit *permit, const struct server *server,
+static struct verdict judge(const struct permit *permit, const struct worker *worker,
                             const char *client)
 {
     struct target target;
 
     permit_target(permit, &target);
 
-    struct verdict verdict = rules_judge(server->rules, client, &target);
+    struct verdict verdict = rules_judge(worker->rules, client, &target);
     if (verdict.outcome == OUTCOME_ASK)
         verdict.outcome = permit->granted ? OUTCOME_ALLOW : OUTCOME_REFUSE;
     if (verdict.outcome == OUTCOME_REFUSE || !permit->has_address)
         return verdict;
 
     const struct verdict of_address =
-        rules_judge_address(server->rules, client, &target, &permit->address,
-                            interfaces_have(&server->interfaces, &permit->address));
+        rules_judge_address(worker->rules, client, &target, &permit->address,
+                            interfaces_have(&worker->interfaces, &permit->address));
     return of_address.outcome == OUTCOME_REFUSE ? of_address : verdict;
 }
 
-bool permit_holds(const struct permit *permit, struct server *server, const char *client)
+bool permit_holds(const struct permit *permit, struct worker *worker, struct requester who)
 {
-    const struct verdict verdict = judge(permit, server, client);
+    const struct verdict verdict = judge(permit, worker, who.client);
 
     if (verdict.outcome != OUTCOME_REFUSE)
         return true;
@@ -65,33 +65,56 @@ bool permit_holds(const struct permit *permit, struct server *server, const char
     permit_target(permit, &target);
     record_refusal(&record, permit->via, &target, &verdict,
                    verdict.reason == REASON_ADDRESS ? &permit->address : NULL);
-    permit_sign(&record, client, slice_of(""));
+    permit_sign(&record, who, slice_of(""));
     if (record.detail[0] == '\0')
         (void)slice_copy(slice_of("closed when the rules changed"), record.detail,
                          sizeof(record.detail));
-    report_add(server->report, &record);
+    report_add(worker->report, &record);
     return false;
 }
 
-void permit_record(const struct permit *permit, struct server *server, const char *client,
-                   struct usage usage)
+static void begin_record(const struct permit *permit, const struct worker *worker,
+                         const char *client, enum record_event event, struct record *record)
 {
     struct target target;
-    struct record record;
 
     permit_target(permit, &target);
-    record_begin(&record, EVENT_ALLOWED, permit->via, &target);
+    record_begin(record, event, permit->via, &target);
 
-    const struct verdict verdict = rules_judge(server->rules, client, &target);
+    const struct verdict verdict = rules_judge(worker->rules, client, &target);
     if (verdict.outcome == OUTCOME_ALLOW)
-        record_set_rule(&record, &verdict);
-    permit_sign(&record, client, usage.method);
+        record_set_rule(record, &verdict);
+}
+
+bool permit_record_open(struct permit *permit, struct worker *worker, struct requester who,
+                        struct slice method)
+{
+    if (permit == NULL || permit->is_recorded_open)
+        return false;
+    if (clock_now_ms() - permit->started_ms < PERMIT_OPENED_MS)
+        return true;
+
+    struct record record;
+    begin_record(permit, worker, who.client, EVENT_OPENED, &record);
+    permit_sign(&record, who, method);
+    report_add(worker->report, &record);
+    permit->is_recorded_open = true;
+    return false;
+}
+
+void permit_record(const struct permit *permit, struct worker *worker, struct requester who,
+                   struct usage usage)
+{
+    struct record record;
+
+    begin_record(permit, worker, who.client, EVENT_ALLOWED, &record);
+    permit_sign(&record, who, usage.method);
     if (usage.detail.length > 0)
         (void)slice_copy(usage.detail, record.detail, sizeof(record.detail));
     record.bytes_sent = usage.sent;
     record.bytes_received = usage.received;
     record.duration_ms = (uint64_t)(clock_now_ms() - permit->started_ms);
-    report_add(server->report, &record);
+    report_add(worker->report, &record);
 }
 
 /* A method is whatever token a client likes, so an unknown one could carry data into the log. */
@@ -109,10 +132,12 @@ static const char *known_method(struct slice method)
     return "OTHER";
 }
 
-void permit_sign(struct record *record, const char *client, struct slice method)
+void permit_sign(struct record *record, struct requester who, struct slice method)
 {
-    if (client != NULL)
-        (void)slice_copy(slice_of(client), record->client, sizeof(record->client));
+    if (who.client != NULL)
+        (void)slice_copy(slice_of(who.client), record->client, sizeof(record->client));
+    if (who.program != NULL)
+        (void)slice_copy(slice_of(who.program), record->program, sizeof(record->program));
     if (method.length > 0)
         (void)slice_copy(slice_of(known_method(method)), record->method, sizeof(record->method));
 }

@@ -1,4 +1,7 @@
-/* Requests that wait for a person. Those of one client for one target share a question. */
+/*
+ * Requests that wait for a person. Those of one client for one target share a question, whichever
+ * workers they are on.
+ */
 #pragma once
 
 #include <sys/queue.h>
@@ -16,10 +19,14 @@ enum question_answer {
     QUESTION_ALLOWED,
 };
 
-/* The caller's. Starts as zero but for the callback, which must make no other request leave. */
+/* The caller's. Starts as zero but for the first three fields. */
 struct question_wait {
+    struct event_base *base; /* the loop that calls `on_answer` */
     void (*on_answer)(void *context, enum question_answer answer, const char *why_not);
     void *context;
+    struct event *answered; /* NULL unless it waits */
+    enum question_answer answer;
+    struct buffer why_not;
     struct question *question;
     TAILQ_ENTRY(question_wait) link;
 };
@@ -29,12 +36,12 @@ struct questions;
 struct questions *questions_new(struct event_base *base, struct outbox *outbox,
                                 struct counters *counters);
 
-/* False if no more questions fit. */
+/* False if no more questions fit. A question names the `program` that first raised it, if any. */
 bool questions_ask(struct questions *questions, const struct target *target, const char *client,
-                   uint64_t timeout_ms, struct question_wait *wait);
+                   const char *program, uint64_t timeout_ms, struct question_wait *wait);
 
 /* A question that loses its last request is withdrawn. */
-void questions_leave(struct question_wait *wait);
+void questions_leave(struct questions *questions, struct question_wait *wait);
 
 void questions_answer(struct questions *questions, uint32_t id, bool allow, const char *why_not);
 

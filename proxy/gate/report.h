@@ -1,4 +1,7 @@
-/* Counts and folds the proxy's records, and sends them and its notices to the supervisor. */
+/*
+ * Counts and folds the proxy's records, and sends them and its notices to the supervisor. All
+ * workers share one, so that repeats fold into one count.
+ */
 #pragma once
 
 #include <sys/queue.h>
@@ -13,10 +16,12 @@ enum {
 
 struct report;
 
-/* `export` also gets each record that comes out of the folding. */
+/* Takes a line of the log. */
+typedef void report_export(void *context, struct slice line);
+
+/* `export`, unless it is NULL, gets each record that comes out of the folding, from that loop. */
 struct report *report_new(struct event_base *base, struct outbox *outbox, struct counters *counters,
-                          void (*export)(void *context, const struct record *record),
-                          void *context);
+                          report_export *export, void *context);
 
 void report_add(struct report *report, const struct record *record);
 
@@ -27,17 +32,19 @@ void report_notice(struct report *report, const char *text);
 struct report_wait {
     void (*on_logged)(void *context);
     void *context;
+    struct event *logged; /* NULL unless it waits */
     struct report *report;
     TAILQ_ENTRY(report_wait) link;
     uint32_t serial;
+    bool is_queued;
 };
 
-/* False if every refusal and failure so far is in the log. Otherwise `on_logged` follows. */
-bool report_await(struct report *report, struct report_wait *wait);
+/* False if every refusal and failure so far is in the log. Else `base` calls `on_logged`. */
+bool report_await(struct report *report, struct event_base *base, struct report_wait *wait);
 void report_cancel(struct report_wait *wait);
 
-/* The supervisor has written the records up to this one. */
+/* For the first worker: the supervisor has written the records up to this one. */
 void report_logged(struct report *report, uint32_t serial);
 
-/* Sends every count that is still held. */
+/* For the first worker: sends every count that is still held. */
 void report_flush(struct report *report);

@@ -1,7 +1,7 @@
 /* Parses the head of an HTTP/1 request or response (RFC 9112). Pure, and it copies nothing. */
 #pragma once
 
-#include "policy/text/buffer.h"
+#include "policy/base/buffer.h"
 
 enum {
     HTTP_HEAD_MAX = 32 * 1024,

@@ -81,6 +81,7 @@ enum request_reading request_read(struct request *request, struct http_head *hea
         .minor = head->minor,
         .is_connect = slice_is_nocase(head->method, "CONNECT"),
         .keep_alive = request_peer_stays(head),
+        .wants_trailers = http_lists(head, "TE", slice_of("trailers")),
     };
     if (!body_of_request(&request->body, head))
         return REQUEST_MALFORMED;

@@ -14,6 +14,7 @@ struct request {
     bool is_connect;
     bool is_secure; /* it goes on over TLS */
     bool keep_alive;
+    bool wants_trailers;  /* "TE: trailers", without which gRPC servers refuse a call */
     struct slice upgrade; /* the protocols asked for, or empty */
 };
 

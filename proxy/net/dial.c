@@ -5,15 +5,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
+#include <unistd.h>
 
-#include "policy/time/clock.h"
-#include "policy/time/loop.h"
+#include "policy/base/clock.h"
+#include "policy/base/loop.h"
 #include "proxy/net/race.h"
 #include "proxy/net/upstream.h"
 
 struct dialer {
-    struct event_base *base;
     struct tls_context *tls;
     struct resolver *resolver;
     struct upstream upstream;
@@ -36,7 +35,7 @@ struct dial {
     struct target target;
     struct target hop; /* what is connected to: the target or the upstream */
     bool hop_tls;
-    struct buffer connect_request;
+    struct negotiation negotiation;
     enum stage stage;
     struct event *timer; /* the deadline, and then what delivers the result */
     struct lookup lookup;
@@ -52,10 +51,9 @@ struct dialer *dialer_new(struct event_base *base, struct tls_context *tls)
 
     if (dialer == NULL)
         return NULL;
-    dialer->base = base;
     dialer->tls = tls;
     dialer->resolver = resolver_new(base);
-    if (dialer->resolver == NULL || getrandom(&token, sizeof(token), 0) != sizeof(token)) {
+    if (dialer->resolver == NULL || getentropy(&token, sizeof(token)) != 0) {
         dialer_free(dialer);
         return NULL;
     }
@@ -94,7 +92,7 @@ void dialer_free(struct dialer *dialer)
 
 static void finish(struct dial *dial, enum dial_outcome outcome)
 {
-    resolver_cancel(&dial->lookup);
+    resolver_cancel(dial->dialer->resolver, &dial->lookup);
     race_stop(&dial->race);
     if (dial->result.stream != NULL)
         stream_own(dial->result.stream, NULL, NULL);
@@ -152,6 +150,14 @@ static void secure(struct dial *dial, const struct target *peer)
     if (!stream_secure(stream,
                        tls_connect(dial->dialer->tls, stream_carrier(stream), peer, &fault)))
         fail(dial, DIAL_TLS_FAILED, fault.text);
+    else if (dial->stage == STAGE_SECURING_TARGET && dial->request.offers_http2)
+        tls_offer_http2(stream_tls(stream));
+}
+
+static void ask_upstream(struct dial *dial)
+{
+    if (!stream_send(dial->result.stream, buffer_slice(&dial->negotiation.message)))
+        fail(dial, DIAL_UPSTREAM_FAILED, stream_problem(dial->result.stream));
 }
 
 /* Enters the next stage that this dial needs. */
@@ -160,10 +166,9 @@ static void move_on(struct dial *dial)
     if (dial->stage < STAGE_SECURING_UPSTREAM && dial->hop_tls) {
         dial->stage = STAGE_SECURING_UPSTREAM;
         secure(dial, &dial->hop);
-    } else if (dial->stage < STAGE_ASKING_UPSTREAM && dial->connect_request.length > 0) {
+    } else if (dial->stage < STAGE_ASKING_UPSTREAM && dial->negotiation.step != NEGOTIATION_NONE) {
         dial->stage = STAGE_ASKING_UPSTREAM;
-        if (!stream_send(dial->result.stream, buffer_slice(&dial->connect_request)))
-            fail(dial, DIAL_UPSTREAM_FAILED, stream_problem(dial->result.stream));
+        ask_upstream(dial);
     } else if (dial->stage < STAGE_SECURING_TARGET && dial->request.tls) {
         dial->stage = STAGE_SECURING_TARGET;
         secure(dial, &dial->target);
@@ -186,26 +191,29 @@ static bool shake_hands(struct dial *dial)
 static bool read_upstream_answer(struct dial *dial)
 {
     struct stream *stream = dial->result.stream;
-    enum stream_status status = STREAM_OK;
-    enum http_parse parsed = HTTP_INCOMPLETE;
-    HTTP_HEAD(head);
 
-    while (parsed == HTTP_INCOMPLETE && (status = stream_fill(stream)) == STREAM_OK)
-        parsed = http_parse_response(&head, stream_input(stream));
-    if (status == STREAM_AGAIN)
-        return false;
-    if (parsed != HTTP_COMPLETE) {
-        fail(dial, DIAL_UPSTREAM_FAILED,
-             status == STREAM_OK ? "its answer is not HTTP" : stream_problem(stream));
-        return false;
+    while (dial->stage == STAGE_ASKING_UPSTREAM) {
+        struct slice rest = stream_input(stream);
+        const enum negotiation_result result =
+            negotiation_hear(&dial->negotiation, &rest, &dial->cause);
+
+        stream_consume(stream, stream_input(stream).length - rest.length);
+        if (result == NEGOTIATION_DONE)
+            return true;
+        if (result == NEGOTIATION_GOES_ON) {
+            ask_upstream(dial);
+        } else if (result != NEGOTIATION_INCOMPLETE) {
+            dial->result.upstream_gives_no_tunnel = result == NEGOTIATION_NO_TUNNEL;
+            finish(dial, result == NEGOTIATION_LOOP ? DIAL_LOOP : DIAL_UPSTREAM_FAILED);
+        } else {
+            const enum stream_status status = stream_fill(stream);
+            if (status == STREAM_AGAIN)
+                break;
+            if (status != STREAM_OK)
+                fail(dial, DIAL_UPSTREAM_FAILED, stream_problem(stream));
+        }
     }
-    if (head.status / 100 != 2) {
-        upstream_explain(&dial->dialer->upstream, head.status, &dial->cause);
-        finish(dial, head.status == 508 ? DIAL_LOOP : DIAL_UPSTREAM_FAILED);
-        return false;
-    }
-    stream_consume(stream, head.length);
-    return true;
+    return false;
 }
 
 static void on_stream(void *context)
@@ -226,7 +234,7 @@ static void on_race_finish(void *context)
         return;
     }
     dial->result.address = dial->race.winner;
-    dial->result.stream = stream_new(dial->dialer->base, dial->race.fd);
+    dial->result.stream = stream_new(dial->request.base, dial->race.fd);
     if (dial->result.stream == NULL) {
         fail_with_errno(dial, ENOMEM);
         return;
@@ -295,42 +303,44 @@ static bool is_loopback(const struct target *target)
                               : strcmp(target->host, "localhost") == 0;
 }
 
-static void choose_hop(struct dial *dial, const struct dial_request *request)
+/* False when out of memory. */
+static bool choose_hop(struct dial *dial)
 {
+    const struct dial_request *request = &dial->request;
     const struct upstream *upstream = &dial->dialer->upstream;
-    char name[TARGET_TEXT_SIZE];
 
     dial->hop = dial->target;
     if (!request->use_upstream || !upstream->is_set || is_loopback(&dial->target))
-        return;
+        return true;
     dial->result.through_upstream = true;
     dial->hop = upstream->target;
     dial->hop_tls = upstream->tls;
-    if (request->forward_http && !request->tls)
-        return;
-    (void)target_format(&dial->target, name);
-    buffer_printf(&dial->connect_request, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n", name, name);
-    dialer_add_upstream_fields(dial->dialer, request->via, &dial->connect_request);
-    buffer_add_text(&dial->connect_request, "\r\n");
+    dial->result.wants_whole_url = request->forward_http && !request->tls && !upstream->is_socks;
+    return dial->result.wants_whole_url ||
+           negotiation_begin(&dial->negotiation, upstream, &dial->target, request->via,
+                             dial->dialer->pseudonym);
 }
 
 static void begin(struct dial *dial)
 {
-    struct answer answer = {.count = 1, .addresses = {dial->hop.address}};
+    const bool has_hop = choose_hop(dial);
 
-    dial->lookup = (struct lookup){.on_answer = on_answer, .context = dial};
-    dial->race.base = dial->dialer->base;
+    dial->lookup = (struct lookup){.base = dial->request.base,
+                                   .on_answer = on_answer,
+                                   .context = dial,
+                                   .answer = {.count = 1, .addresses = {dial->hop.address}}};
+    dial->race.base = dial->request.base;
     dial->race.port = dial->hop.port;
     dial->race.on_finish = on_race_finish;
     dial->race.context = dial;
-    if (dial->connect_request.failed)
+    if (!has_hop)
         fail_with_errno(dial, ENOMEM);
     else if (dial->result.through_upstream && dial->target.is_address &&
              !passes(dial, &dial->target.address))
         fail(dial, DIAL_NO_ADDRESS_PASSED, "that address may not be dialled");
     else if (dial->hop.is_address ||
-             resolver_find(dial->dialer->resolver, dial->hop.host, &dial->lookup, &answer))
-        on_answer(dial, &answer);
+             resolver_find(dial->dialer->resolver, dial->hop.host, &dial->lookup))
+        on_answer(dial, &dial->lookup.answer);
 }
 
 struct dial *dial_start(struct dialer *dialer, const struct dial_request *request)
@@ -342,12 +352,11 @@ struct dial *dial_start(struct dialer *dialer, const struct dial_request *reques
     dial->dialer = dialer;
     dial->request = *request;
     dial->target = *request->target;
-    dial->timer = evtimer_new(dialer->base, on_timer, dial);
+    dial->timer = evtimer_new(request->base, on_timer, dial);
     if (dial->timer == NULL) {
         free(dial);
         return NULL;
     }
-    choose_hop(dial, request);
     begin(dial);
     if (dial->stage != STAGE_DONE &&
         !loop_timer(dial->timer, request->timeout_ms > 0 ? request->timeout_ms
@@ -360,10 +369,10 @@ void dial_cancel(struct dial *dial)
 {
     if (dial == NULL)
         return;
-    resolver_cancel(&dial->lookup);
+    resolver_cancel(dial->dialer->resolver, &dial->lookup);
     race_stop(&dial->race);
     stream_free(dial->result.stream);
-    buffer_wipe(&dial->connect_request);
+    negotiation_clear(&dial->negotiation);
     event_free(dial->timer);
     free(dial);
 }

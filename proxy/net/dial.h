@@ -11,7 +11,7 @@ enum {
 /* What every dial of one process shares: the resolver, the roots and the upstream proxy. */
 struct dialer;
 
-/* `tls` outlives the dialer. Starts no thread and opens nothing. */
+/* `base` comes from thread_new_loop, and `tls` outlives the dialer. Starts no thread. */
 struct dialer *dialer_new(struct event_base *base, struct tls_context *tls);
 
 /* Copies the upstream proxy. Its `is_set` may be false. */
@@ -40,17 +40,21 @@ enum dial_outcome {
 
 struct dial_result {
     enum dial_outcome outcome;
-    struct stream *stream;  /* the callee's, when connected */
-    const char *cause;      /* otherwise, for a person; valid during the call */
-    bool through_upstream;  /* then `address` is not the target's */
-    struct address address; /* the one that answered */
+    struct stream *stream;         /* the callee's, when connected */
+    const char *cause;             /* otherwise, for a person; valid during the call */
+    bool through_upstream;         /* then `address` is not the target's */
+    bool wants_whole_url;          /* it stopped at the upstream: see `forward_http` */
+    bool upstream_gives_no_tunnel; /* by its rules, which may let plain HTTP through */
+    struct address address;        /* the one that answered */
 };
 
 struct dial_request {
+    struct event_base *base;     /* the loop that the dial and its stream run on */
     const struct target *target; /* copied */
     bool tls;                    /* shake hands, and verify the target's certificate */
+    bool offers_http2;           /* in that handshake */
     bool use_upstream;           /* if there is one; never for this host's loopback */
-    bool forward_http;           /* stop at the upstream, which takes absolute-form requests */
+    bool forward_http;           /* stop at an HTTP upstream, which takes absolute-form requests */
     struct slice via;            /* the Via of the request being served; copied */
     uint32_t timeout_ms;         /* for all of it; 0 for DIAL_TIMEOUT_MS */
     /* Whether one of the target's addresses may be dialled. NULL passes all. */

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "policy/base/clock.h"
 #include "policy/net/address.h"
-#include "policy/time/clock.h"
 
 static void replace(struct interfaces *interfaces, const struct ifaddrs *first)
 {

@@ -5,7 +5,8 @@
 #include <netinet/tcp.h>
 #include <unistd.h>
 
-#include "policy/time/loop.h"
+#include "policy/base/fd.h"
+#include "policy/base/loop.h"
 
 static int leave_lane(struct lane *lane)
 {
@@ -76,7 +77,7 @@ static bool attempt(struct race *race, size_t index)
 {
     struct sockaddr_storage peer;
     const socklen_t length = address_to_socket(&race->answer.addresses[index], race->port, &peer);
-    const int fd = socket(peer.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    const int fd = fd_socket(peer.ss_family, SOCK_STREAM);
     int error = fd < 0 ? errno : begin_connecting(fd, &peer, length);
 
     if (error == 0) {

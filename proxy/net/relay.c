@@ -1,12 +1,10 @@
 #include "proxy/net/relay.h"
 
 #include <errno.h>
-#include <fcntl.h>
 
 enum {
     BULK_FROM = 16 * 1024, /* a copy this large suggests that more is coming */
     BULK_UNTIL = 2048,     /* and a splice this small, that the burst is over */
-    SPLICE_FLAGS = SPLICE_F_MOVE | SPLICE_F_NONBLOCK,
 };
 
 void relay_release(struct relay *relay, struct pipes *pipes)
@@ -20,8 +18,7 @@ void relay_release(struct relay *relay, struct pipes *pipes)
 static bool empty_pipe(struct relay *relay, struct stream *to, struct pipes *pipes)
 {
     struct pipe *pipe = relay->pipe;
-    const ssize_t count =
-        splice(pipe->out, NULL, stream_socket(to), NULL, pipe->held, SPLICE_FLAGS);
+    const ssize_t count = pipes_move(pipe->out, stream_socket(to), pipe->held);
 
     if (count < 0 && errno != EAGAIN && errno != EINTR) {
         relay->state = RELAY_DEAF;
@@ -43,8 +40,7 @@ static bool fill_pipe(struct relay *relay, struct stream *from, struct pipes *pi
         relay_release(relay, pipes);
         return false;
     }
-    const ssize_t count =
-        splice(stream_socket(from), NULL, relay->pipe->in, NULL, PIPE_SIZE, SPLICE_FLAGS);
+    const ssize_t count = pipes_move(stream_socket(from), relay->pipe->in, PIPE_SIZE);
     const int error = count < 0 ? errno : 0;
 
     /* Copying also finds the end again, and gets past urgent data, at which splice stops. */

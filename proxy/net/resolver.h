@@ -1,4 +1,4 @@
-/* Looks names up as the rest of the machine does, on threads, with a short cache. */
+/* Looks names up as the rest of the machine does, on threads, with a cache for all workers. */
 #pragma once
 
 #include <event2/event.h>
@@ -22,24 +22,26 @@ struct answer {
     struct address addresses[RESOLVER_ADDRESSES_MAX]; /* best first, the families alternating */
 };
 
-/* The caller's, and starts as zero but for the callback. */
+/* The caller's, and starts as zero but for the first three fields. */
 struct lookup {
+    struct event_base *base; /* the loop that calls `on_answer` */
     void (*on_answer)(void *context, const struct answer *answer);
     void *context;
+    struct answer answer;
+    struct event *answered; /* NULL unless it waits */
+    struct query *query;
     LIST_ENTRY(lookup) link;
-    bool waiting;
 };
 
 struct resolver;
 
-/* Starts no thread and opens nothing. */
+/* Starts no thread and opens nothing. `base` comes from thread_new_loop. */
 struct resolver *resolver_new(struct event_base *base);
 
 /* Fills `answer` and is true if it is known now, be it a failure. Otherwise `on_answer` follows. */
-bool resolver_find(struct resolver *resolver, const char *name, struct lookup *lookup,
-                   struct answer *answer);
+bool resolver_find(struct resolver *resolver, const char *name, struct lookup *lookup);
 
-void resolver_cancel(struct lookup *lookup);
+void resolver_cancel(struct resolver *resolver, struct lookup *lookup);
 
 /* Does not wait for the threads, which clean up after themselves. */
 void resolver_free(struct resolver *resolver);

@@ -24,8 +24,9 @@ struct stream {
     uint8_t read_error, write_error; /* errno; a peer that stops reading may still have spoken */
     uint8_t wanted;
     bool armed : 1;
-    bool dry : 1;   /* read since it was last readable */
-    bool eager : 1; /* the last read filled its room */
+    bool yielded : 1; /* a timeout of zero is set, for the next round of the loop */
+    bool dry : 1;     /* read since it was last readable */
+    bool eager : 1;   /* the last read filled its room */
     bool ended : 1;
     bool finishing : 1;
     bool finished : 1;
@@ -38,28 +39,58 @@ static uint8_t last_error(void)
     return errno > 0 && errno <= UINT8_MAX ? (uint8_t)errno : EIO;
 }
 
+static void add_event(struct stream *stream)
+{
+    static const struct timeval at_once;
+
+    if (event_add(&stream->event, stream->yielded ? &at_once : NULL) != 0) {
+        stream->read_error = stream->write_error = ENOMEM;
+        event_active(&stream->event, EV_TIMEOUT, 0);
+    }
+}
+
 static void arm(struct stream *stream)
 {
     struct event *event = &stream->event;
 
     (void)event_del(event);
     stream->armed = stream->wanted != 0;
-    if (!stream->armed)
-        return;
-    if (event_assign(event, event_get_base(event), stream_socket(stream),
-                     (short)(stream->wanted | EV_PERSIST), on_event, stream) != 0 ||
-        event_add(event, NULL) != 0) {
-        stream->read_error = stream->write_error = ENOMEM;
-        event_active(event, stream->wanted, 0);
-    }
+    /* This fails only for flags that make no sense together. */
+    (void)event_assign(event, event_get_base(event), stream_socket(stream),
+                       (short)(stream->wanted | EV_PERSIST), on_event, stream);
+    if (stream->armed || stream->yielded)
+        add_event(stream);
 }
 
 /* Interest is dropped only when it next fires: most of the time it is wanted again before that. */
 void stream_wait(struct stream *stream, short what)
 {
+    /* The socket may well be ready, but nothing can be done with it until on_tls_idle. */
+    if (tls_is_busy(stream->tls))
+        return;
     stream->wanted |= (uint8_t)what;
     if (!stream->armed || (what & ~event_get_events(&stream->event)) != 0)
         arm(stream);
+}
+
+/* A timeout, unlike event_active, lets the loop look at every other socket first. */
+void stream_yield(struct stream *stream)
+{
+    if (stream->yielded)
+        return;
+    stream->yielded = true;
+    if (stream->armed)
+        add_event(stream);
+    else
+        arm(stream);
+}
+
+static void wait_for_input(struct stream *stream)
+{
+    if (tls_has_pending(stream->tls))
+        stream_yield(stream);
+    else
+        stream_wait(stream, EV_READ);
 }
 
 /* Returns how much was written, having noted any failure or asked for the next turn. */
@@ -111,18 +142,28 @@ static void flush(struct stream *stream)
 static void on_event(evutil_socket_t fd, short what, void *context)
 {
     struct stream *stream = context;
+    const bool resumes = (what & EV_TIMEOUT) != 0;
     const int fired = what & stream->wanted;
 
     (void)fd;
-    if ((what & EV_READ) != 0)
+    if ((what & EV_READ) != 0 || resumes)
         stream->dry = false;
-    if (fired != (what & (EV_READ | EV_WRITE)))
+    stream->yielded &= !resumes;
+    /* libevent deletes an event that has timed out. */
+    if (resumes || fired != (what & (EV_READ | EV_WRITE)))
         arm(stream);
     stream->wanted &= (uint8_t)~fired;
-    if ((fired & EV_WRITE) != 0)
+    if ((fired & EV_WRITE) != 0 || resumes)
         flush(stream);
-    if (fired != 0 && stream->handler != NULL)
+    if ((fired != 0 || resumes) && stream->handler != NULL)
         stream->handler(stream->context);
+}
+
+/* The backlog goes first, since the next read may make the session busy again. */
+static void on_tls_idle(void *context)
+{
+    flush(context);
+    stream_yield(context);
 }
 
 struct stream *stream_new(struct event_base *base, int fd)
@@ -154,12 +195,12 @@ static void drop_consumed(struct stream *stream)
 
 bool stream_take_turn(struct stream *stream)
 {
-    const bool ready = !stream->dry || (stream->tls != NULL && tls_has_pending(stream->tls));
+    const bool ready = !stream->dry;
 
     drop_consumed(stream);
     stream->dry = true;
     if (!ready)
-        stream_wait(stream, EV_READ);
+        wait_for_input(stream);
     return ready;
 }
 
@@ -218,7 +259,7 @@ enum stream_status stream_fill(struct stream *stream)
         return STREAM_FAILED;
     if (stream->ended)
         return STREAM_ENDED;
-    stream_wait(stream, EV_READ);
+    wait_for_input(stream);
     return STREAM_AGAIN;
 }
 
@@ -266,10 +307,14 @@ void stream_finish(struct stream *stream)
         flush(stream);
 }
 
-struct tls_carrier stream_carrier(const struct stream *stream)
+struct tls_carrier stream_carrier(struct stream *stream)
 {
-    return (struct tls_carrier){
-        .fd = stream_socket(stream), .outer = stream->tls, .early = stream_input(stream)};
+    return (struct tls_carrier){.fd = stream_socket(stream),
+                                .outer = stream->tls,
+                                .early = stream_input(stream),
+                                .base = event_get_base(&stream->event),
+                                .on_idle = on_tls_idle,
+                                .context = stream};
 }
 
 bool stream_secure(struct stream *stream, struct tls *tls)
@@ -297,7 +342,10 @@ enum stream_status stream_handshake(struct stream *stream)
         stream->read_error = stream->write_error = EPROTO;
         return STREAM_FAILED;
     }
-    stream_wait(stream, step == TLS_WANTS_READ ? EV_READ : EV_WRITE);
+    if (step == TLS_WANTS_READ)
+        wait_for_input(stream);
+    else
+        stream_wait(stream, EV_WRITE);
     return STREAM_AGAIN;
 }
 

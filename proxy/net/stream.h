@@ -33,8 +33,14 @@ struct stream *stream_new(struct event_base *base, int fd);
 /* Names the new owner. */
 void stream_own(struct stream *stream, stream_handler *handler, void *context);
 
-/* Reads more bytes onto the end of stream_input. The caller bounds how much it leaves there. */
+/*
+ * Reads more bytes onto the end of stream_input. The caller bounds how much it leaves there.
+ * It reads once in each round of the loop, which is what bounds a connection's turn.
+ */
 enum stream_status stream_fill(struct stream *stream);
+
+/* Ends a turn with work left: the handler runs again once every other stream has had its own. */
+void stream_yield(struct stream *stream);
 
 /* What has been read and not consumed. Valid until the next fill. */
 struct slice stream_input(const struct stream *stream);
@@ -50,7 +56,7 @@ enum stream_status stream_flushed(const struct stream *stream);
 void stream_finish(struct stream *stream);
 
 /* What a new TLS session on a flushed stream runs over. It takes the unconsumed input. */
-struct tls_carrier stream_carrier(const struct stream *stream);
+struct tls_carrier stream_carrier(struct stream *stream);
 
 /* Puts that session on top, and owns it whatever the result. False for NULL. */
 bool stream_secure(struct stream *stream, struct tls *tls);

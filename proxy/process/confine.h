@@ -1,18 +1,10 @@
 /* Takes from the proxy process all that carrying bytes does not need. */
 #pragma once
 
-#include <sys/types.h>
+#include "policy/base/fault.h"
 
-#include "policy/text/fault.h"
-
-/*
- * Parts the process from the supervisor's terminal and descriptors, but for `keep`, and ties its
- * life to the supervisor's.
- */
-bool confine_detach(int keep, pid_t supervisor, struct fault *fault);
-
-/* Whether confine_restrict will limit reading too. Ask before it. */
-bool confine_can_hide_files(void);
+/* NULL if confine_restrict will limit reading too, or else a line for the user. Ask before it. */
+const char *confine_shortfall(void);
 
 /*
  * From here on it can run no program, change no file, and signal or trace no other process. Where

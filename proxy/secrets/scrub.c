@@ -1,10 +1,11 @@
 #include "proxy/secrets/scrub.h"
 
 #include <ctype.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "policy/text/list.h"
+#include "policy/base/list.h"
 #include "proxy/secrets/basic.h"
 
 enum {
@@ -40,14 +41,15 @@ void scrub_add(struct scrub *scrub, struct slice text, struct slice replacement,
         scrub->failed = true;
         return;
     }
+    const uint8_t bit = (uint8_t)(1U << scrub->count % CHAR_BIT);
     struct needle *needle = &scrub->needles[scrub->count++];
     *needle = (struct needle){.owner = owner, .is_token = true};
     buffer_add(&needle->text, text);
     buffer_add(&needle->replacement, replacement);
     for (size_t i = 0; i < text.length; i++)
         needle->is_token &= is_token_byte(text.at[i]);
-    scrub->firsts[(uint8_t)text.at[0]] = true;
-    scrub->seconds[(uint8_t)text.at[1]] = true;
+    scrub->firsts[(uint8_t)text.at[0]] |= bit;
+    scrub->seconds[(uint8_t)text.at[1]] |= bit;
     scrub->failed |= needle->text.failed || needle->replacement.failed;
 }
 
@@ -172,15 +174,32 @@ static bool match(struct scrub *scrub, struct slice tail, bool is_last, struct n
     return true;
 }
 
+static uint8_t needles_at(const struct scrub *scrub, const char *bytes)
+{
+    return scrub->firsts[(uint8_t)bytes[0]] & scrub->seconds[(uint8_t)bytes[1]];
+}
+
+/*
+ * The next place from `at` where a needle may begin, or `length`. Every byte of an answer passes
+ * through here, so it tests four places with one branch, which is seldom taken.
+ */
+static size_t next_candidate(const struct scrub *scrub, const char *bytes, size_t at, size_t length)
+{
+    while (at + 4 < length &&
+           (needles_at(scrub, bytes + at) | needles_at(scrub, bytes + at + 1) |
+            needles_at(scrub, bytes + at + 2) | needles_at(scrub, bytes + at + 3)) == 0)
+        at += 4;
+    while (at + 1 < length && needles_at(scrub, bytes + at) == 0)
+        at++;
+    return at + 1 == length && scrub->firsts[(uint8_t)bytes[at]] == 0 ? length : at;
+}
+
 /* Returns how many bytes are settled. */
 static size_t replace_in_place(struct scrub *scrub, char *bytes, size_t length, bool is_last)
 {
-    for (size_t at = 0; at < length; at++) {
+    for (size_t at = 0; (at = next_candidate(scrub, bytes, at, length)) < length; at++) {
         struct needle *found = NULL;
 
-        if (!scrub->firsts[(uint8_t)bytes[at]] ||
-            (at + 1 < length && !scrub->seconds[(uint8_t)bytes[at + 1]]))
-            continue;
         if (!match(scrub, (struct slice){bytes + at, length - at}, is_last, &found))
             return at;
         if (found == NULL)

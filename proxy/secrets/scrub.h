@@ -1,7 +1,7 @@
 /* Replaces byte strings with others of the same length, in a stream that arrives in pieces. */
 #pragma once
 
-#include "policy/text/buffer.h"
+#include "policy/base/buffer.h"
 
 struct needle {
     struct buffer text, replacement;
@@ -14,7 +14,8 @@ struct needle {
 struct scrub {
     struct needle *needles;
     size_t count, capacity;
-    bool firsts[UINT8_MAX + 1], seconds[UINT8_MAX + 1]; /* the bytes that needles begin with */
+    /* For each byte, the needles that have it first or second: bit N % 8 stands for needle N. */
+    uint8_t firsts[UINT8_MAX + 1], seconds[UINT8_MAX + 1];
     bool failed;
 };
 

@@ -3,43 +3,24 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "policy/config/storage.h"
+#include "policy/agents/credentials.h"
+#include "policy/base/storage.h"
 #include "proxy/tls/library.h"
 #include "proxy/tls/store.h"
 
 #define KEPT_FILE "stand-in.%s"
 
+/* Projects may give one name different keys, so runs keep a stand-in for each length and prefix. */
+#define RUN_FILE "run-stand-in.%s.%zu.%.*s"
+
 enum {
     SECRET_MIN = 6, /* a shorter one would turn up, and be replaced, in innocent replies */
     SECRET_MAX = 8192,
-    RANDOM_PART_MIN = 6,
 };
 
-/* Tools tell kinds of token apart by these, and refuse one that has none. Longer ones first. */
-static const char *const known_prefixes[] = {
-    "sk-ant-api03-", "sk-ant-oat01-", "sk-ant-admin01-",
-    "sk-ant-",       "sk-proj-",      "sk-svcacct-",
-    "sk-admin-",     "sk-or-v1-",     "sk-",
-    "sk_live_",      "sk_test_",      "rk_live_",
-    "rk_test_",      "github_pat_",   "ghp_",
-    "gho_",          "ghu_",          "ghs_",
-    "ghr_",          "glpat-",        "gldt-",
-    "glrt-",         "xoxb-",         "xoxp-",
-    "xapp-",         "hf_",           "npm_",
-    "pypi-",         "AIza",          "ya29.",
-    "gsk_",          "xai-",          "dckr_pat_",
-    "dop_v1_",       "lin_api_",
-};
-
-static size_t prefix_length(struct slice value)
-{
-    for (size_t i = 0; i < COUNT_OF(known_prefixes); i++) {
-        const size_t length = strlen(known_prefixes[i]);
-        if (slice_starts(value, known_prefixes[i]) && value.length >= length + RANDOM_PART_MIN)
-            return length;
-    }
-    return 0;
-}
+/* Where a secret is swapped if its section names no header. */
+static const char *const usual_headers[] = {"Authorization", "X-Api-Key", "X-Goog-Api-Key",
+                                            "Api-Key", "Private-Token"};
 
 static bool make_stand_in(struct slice value, struct buffer *out, struct fault *fault)
 {
@@ -47,7 +28,7 @@ static bool make_stand_in(struct slice value, struct buffer *out, struct fault *
     unsigned char noise[64];
 
     buffer_truncate(out, 0);
-    buffer_add(out, (struct slice){value.at, prefix_length(value)});
+    buffer_add(out, (struct slice){value.at, credentials_prefix_length(value)});
     while (out->length < value.length && !out->failed) {
         if (library_random(NULL, noise, sizeof(noise)) != 0)
             return fault_errno(fault, "cannot get random bytes for a stand-in");
@@ -91,10 +72,11 @@ bool secrets_read_kept(const struct policy *policy, const char *name, struct buf
 bool secrets_stand_in_suits(struct slice stand_in, struct slice value)
 {
     return stand_in.length == value.length && !has_control(stand_in) &&
-           memcmp(stand_in.at, value.at, prefix_length(value)) == 0;
+           memcmp(stand_in.at, value.at, credentials_prefix_length(value)) == 0;
 }
 
-static bool keep_stand_in(const struct policy *policy, struct held_secret *secret,
+/* Stand-ins are kept, since programs save them as they would save the key. */
+static bool keep_stand_in(const struct policy *policy, struct held_secret *secret, bool standalone,
                           struct fault *fault)
 {
     AUTO_CLOSE int lock = store_lock(policy, fault);
@@ -102,20 +84,24 @@ static bool keep_stand_in(const struct policy *policy, struct held_secret *secre
     const struct slice value = buffer_slice(&secret->value);
     struct buffer *kept = &secret->stand_in;
 
-    if (lock < 0 || !secrets_read_kept(policy, secret->name.at, kept, fault))
+    if (standalone)
+        buffer_printf(&file, KEPT_FILE, secret->name.at);
+    else
+        buffer_printf(&file, RUN_FILE, secret->name.at, value.length,
+                      (int)credentials_prefix_length(value), value.at);
+    if (file.failed)
+        return fault_memory(fault);
+    if (lock < 0 || !store_read(policy, file.at, kept, fault))
         return false;
     if (slice_is(value, buffer_text(kept)))
         return fault_set(fault,
-                         "secret %s holds its own stand-in, as \"postern env\" sets it: start the "
-                         "proxy from a shell that has the real value",
-                         secret->name.at);
-    if (secrets_stand_in_suits(buffer_slice(kept), value))
-        return true;
-    buffer_printf(&file, KEPT_FILE, secret->name.at);
-    if (file.failed)
-        return fault_memory(fault);
-    return make_stand_in(value, kept, fault) &&
-           store_write(policy, file.at, buffer_slice(kept), fault);
+                         "secret %s holds its own stand-in, as %s sets it: start %s from a shell "
+                         "that has the real value",
+                         secret->name.at, standalone ? "\"postern env\"" : "a run",
+                         standalone ? "the proxy" : "postern");
+    return secrets_stand_in_suits(buffer_slice(kept), value) ||
+           (make_stand_in(value, kept, fault) &&
+            store_write(policy, file.at, buffer_slice(kept), fault));
 }
 
 static bool hold(struct held_secret *held, const struct secret *secret, struct slice value,
@@ -128,8 +114,8 @@ static bool hold(struct held_secret *held, const struct secret *secret, struct s
     buffer_add(&held->value, value);
     for (size_t i = 0; i < secret->headers.count; i++)
         list_add(&held->headers, slice_of(secret->headers.at[i].text));
-    if (secret->headers.count == 0)
-        list_add(&held->headers, slice_of("Authorization"));
+    for (size_t i = 0; secret->headers.count == 0 && i < COUNT_OF(usual_headers); i++)
+        list_add(&held->headers, slice_of(usual_headers[i]));
     return !(held->name.failed || held->value.failed || held->headers.failed) ||
            fault_memory(fault);
 }
@@ -149,8 +135,9 @@ struct secrets *secrets_new(const struct policy *policy, const struct buffer *va
         struct held_secret *held = &secrets->at[i];
 
         if (!hold(held, &policy->secrets[i], buffer_slice(&values[i]), fault) ||
-            !(standalone ? keep_stand_in(policy, held, fault)
-                         : make_stand_in(buffer_slice(&held->value), &held->stand_in, fault))) {
+            !(policy->places.state_folder != NULL
+                  ? keep_stand_in(policy, held, standalone, fault)
+                  : make_stand_in(buffer_slice(&held->value), &held->stand_in, fault))) {
             secrets_free(secrets);
             return NULL;
         }

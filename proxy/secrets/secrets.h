@@ -14,8 +14,8 @@ struct secrets {
 };
 
 /*
- * Copies the values, one for each of the policy's secrets, and gives each a stand-in. Call it
- * before the proxy is forked: `standalone` keeps the stand-ins in the state folder. With NULL
+ * Copies the values, one for each of the policy's secrets, and gives each a stand-in. For the
+ * supervisor: `standalone` has stand-ins apart from those of runs. With NULL
  * for `values` it holds none.
  */
 struct secrets *secrets_new(const struct policy *policy, const struct buffer *values,

@@ -5,9 +5,11 @@
 
 #include "proxy/http/head.h"
 #include "proxy/secrets/basic.h"
+#include "proxy/secrets/envelopes.h"
 #include "proxy/secrets/frames.h"
 
 enum {
+    FIELD_SHOWN_SIZE = 48,
     BASIC_FORMS_MAX = 4 /* later ones are still scrubbed, but for up to four bits at either end */
 };
 
@@ -17,15 +19,18 @@ struct swap {
     struct scrub strays; /* the stand-ins of all others */
     struct buffer request_held, response_held;
     struct frames frames;
+    struct envelopes envelopes;
     size_t basic_forms;
-    bool is_websocket;
+    bool is_websocket, has_envelopes;
     struct {
         bool applies, was_reported;
+        char misplaced_in[FIELD_SHOWN_SIZE]; /* a field that is not its own, or "" */
     } states[];
 };
 
 /* With these a server could send what the scrub cannot read. */
-static const char *const withheld_fields[] = {"Accept-Encoding", "TE", "Sec-WebSocket-Extensions"};
+static const char *const withheld_fields[] = {"Accept-Encoding", "TE", "Sec-WebSocket-Extensions",
+                                              "grpc-accept-encoding", "Connect-Accept-Encoding"};
 
 /* With these a server could send an echo of a value in pieces, none of which the scrub knows. */
 static const char *const range_fields[] = {"Range", "If-Range", "Request-Range"};
@@ -40,6 +45,7 @@ static const struct {
     {"Content-Encoding", "identity"},
     {"Transfer-Encoding", "chunked"},
     {"Sec-WebSocket-Extensions", ""},
+    {"Connect-Content-Encoding", "identity"},
 };
 
 struct field {
@@ -95,7 +101,7 @@ struct swap *swap_new(const struct secrets *secrets, const struct rules *rules,
 }
 
 /* Swaps in place the stand-ins that belong in a field of that name. Whether there were any. */
-static bool put_values(const struct swap *swap, struct slice name, char *text, size_t length)
+static bool put_values(struct swap *swap, struct slice name, char *text, size_t length)
 {
     bool is_changed = false;
 
@@ -103,9 +109,13 @@ static bool put_values(const struct swap *swap, struct slice name, char *text, s
         const struct held_secret *secret = &swap->secrets->at[i];
         const size_t size = secret->value.length;
 
-        if (!swap->states[i].applies ||
-            !http_is_among(name, (const char *const *)secret->headers.at, secret->headers.count))
+        if (!swap->states[i].applies)
             continue;
+        if (!http_is_among(name, (const char *const *)secret->headers.at, secret->headers.count)) {
+            if (memmem(text, length, secret->stand_in.at, size) != NULL)
+                (void)slice_copy(name, swap->states[i].misplaced_in, FIELD_SHOWN_SIZE);
+            continue;
+        }
         for (char *at = memmem(text, length, secret->stand_in.at, size); at != NULL;
              at = memmem(at + size, length - (size_t)(at + size - text), secret->stand_in.at,
                          size)) {
@@ -247,6 +257,24 @@ const char *swap_next_stray(struct swap *swap)
     return NULL;
 }
 
+bool swap_next_misplaced(struct swap *swap, struct fault *notice)
+{
+    for (size_t i = 0; swap->secrets != NULL && i < swap->secrets->count; i++) {
+        const char *name = swap->secrets->at[i].name.at;
+        const char *field = swap->states[i].misplaced_in;
+
+        if (field[0] == '\0' || swap->states[i].was_reported)
+            continue;
+        swap->states[i].was_reported = true;
+        fault_format(notice, 0,
+                     "the stand-in for %s was sent in the header %s, where it is not swapped; if "
+                     "the key belongs there, add under [secret %s]: header = %s",
+                     name, field, name, field);
+        return true;
+    }
+    return false;
+}
+
 static bool check_response(struct swap *swap, struct slice head, struct fault *fault)
 {
     struct field field;
@@ -256,6 +284,7 @@ static bool check_response(struct swap *swap, struct slice head, struct fault *f
     if (!next_field(&head, &field) || !slice_cut(&field.line, ' ', &version))
         return fault_set(fault, "its reply has no status line");
     const bool switches = slice_starts(field.line, "101");
+    const bool is_ok = slice_starts(field.line, "200");
 
     while (next_field(&head, &field)) {
         for (size_t i = 0; i < COUNT_OF(readable_codings); i++)
@@ -267,6 +296,8 @@ static bool check_response(struct swap *swap, struct slice head, struct fault *f
                                  readable_codings[i].name);
         if (slice_is_nocase(field.name, "Upgrade"))
             names_websocket = slice_is_nocase(field.value, "websocket");
+        if (slice_is_nocase(field.name, "Content-Type") && is_ok)
+            swap->has_envelopes = envelopes_are_used_by(field.value);
     }
     if (switches && !names_websocket)
         return fault_set(fault, "it switched to a protocol that cannot be searched for secrets");
@@ -287,8 +318,13 @@ bool swap_response_body(struct swap *swap, struct slice bytes, struct buffer *ou
 {
     if (swap->is_websocket)
         return frames_feed(&swap->frames, &swap->values, bytes, out);
+
+    const enum envelopes_place place =
+        swap->has_envelopes ? envelopes_follow(&swap->envelopes, bytes) : ENVELOPES_WITHIN;
+    if (place == ENVELOPES_UNREADABLE)
+        return false;
     if (swap->values.count > 0)
-        scrub_feed(&swap->values, &swap->response_held, bytes, false, out);
+        scrub_feed(&swap->values, &swap->response_held, bytes, place == ENVELOPES_BETWEEN, out);
     else
         buffer_add(out, bytes);
     return true;

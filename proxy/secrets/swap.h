@@ -26,6 +26,9 @@ bool swap_withholds_trailer(const struct swap *swap, struct slice name);
 /* Each call gives one more secret whose stand-in was seen but is not for this host, or NULL. */
 const char *swap_next_stray(struct swap *swap);
 
+/* Likewise for a stand-in that is for this host, but was in a header that is not its own. */
+bool swap_next_misplaced(struct swap *swap, struct fault *notice);
+
 /*
  * Appends a whole response head, interim or final, scrubbed. False for a response that cannot be
  * scrubbed, such as a compressed one: the client gets a 502 with the fault's text.
@@ -35,7 +38,8 @@ bool swap_response_head(struct swap *swap, struct slice head, struct buffer *out
 
 /*
  * Appends the next bytes of the body, scrubbed: without chunk framing, or after a 101 the raw
- * frames. It may keep back the start of a value, never a line's end. False: drop the connection.
+ * frames. It may keep back the start of a value, never the end of a line or of a gRPC message.
+ * False for bytes that cannot be scrubbed: drop the response.
  */
 bool swap_response_body(struct swap *swap, struct slice bytes, struct buffer *out);
 

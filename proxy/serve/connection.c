@@ -1,16 +1,18 @@
 #include "proxy/serve/connection.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 
-#include "policy/time/clock.h"
-#include "policy/time/loop.h"
+#include "policy/base/clock.h"
+#include "policy/base/loop.h"
 #include "proxy/http/head.h"
+#include "proxy/threads/workers.h"
 
-/* Applies a test to every connection, and ends those that it is true of. */
-static void end_those(struct server *server, bool (*test)(struct connection *),
+/* Applies a test to each of a worker's connections, and ends those that it is true of. */
+static void end_those(struct worker *worker, bool (*test)(struct connection *),
                       void (*end)(struct connection *))
 {
-    for (struct connection *each = LIST_FIRST(&server->connections), *next; each != NULL;
+    for (struct connection *each = LIST_FIRST(&worker->connections), *next; each != NULL;
          each = next) {
         next = LIST_NEXT(each, link);
         if (test == NULL || test(each))
@@ -39,32 +41,76 @@ static void on_sweep(evutil_socket_t fd, short what, void *context)
     end_those(context, has_long_been_silent, connection_cut);
 }
 
-/* One timer for all, so that an idle tunnel needs none of its own. */
-static bool start_sweeping(struct server *server)
+static void on_open_check(evutil_socket_t fd, short what, void *context)
 {
-    if (server->sweep != NULL)
-        return true;
-    server->sweep = event_new(server->base, -1, EV_PERSIST, on_sweep, server);
-    return server->sweep != NULL &&
-           loop_timer(server->sweep, clock_limit("PROXY", CONNECTION_SWEEP_MS));
+    struct worker *worker = context;
+    bool is_to_come = false;
+
+    (void)fd;
+    (void)what;
+    for (struct connection *each = LIST_FIRST(&worker->connections); each != NULL;
+         each = LIST_NEXT(each, link))
+        is_to_come |= each->phase->record_open != NULL && each->phase->record_open(each);
+    worker->is_checking_open =
+        is_to_come && loop_timer(worker->open_check, CONNECTION_OPEN_CHECK_MS);
 }
 
-struct connection *connection_new(struct server *server, int fd)
+void connection_expect_open(struct connection *connection)
 {
-    struct stream *stream = stream_new(server->base, fd);
+    struct worker *worker = connection->worker;
+
+    if (!worker->is_checking_open)
+        worker->is_checking_open = loop_timer(worker->open_check, CONNECTION_OPEN_CHECK_MS);
+}
+
+/* Two timers for all, so that an idle tunnel needs none of its own. */
+static bool start_sweeping(struct worker *worker)
+{
+    if (worker->open_check == NULL)
+        worker->open_check = evtimer_new(worker->base, on_open_check, worker);
+    if (worker->sweep != NULL || worker->open_check == NULL)
+        return worker->open_check != NULL;
+    worker->sweep = event_new(worker->base, -1, EV_PERSIST, on_sweep, worker);
+    return worker->sweep != NULL &&
+           loop_timer(worker->sweep, clock_limit("PROXY", CONNECTION_SWEEP_MS));
+}
+
+bool connections_reserve(struct worker *worker, size_t most)
+{
+    uint64_t taken = worker->counters->places;
+
+    while (taken < most)
+        if (atomic_compare_exchange_weak(&worker->counters->places, &taken, taken + 1))
+            return true;
+    return false;
+}
+
+void connections_release(struct worker *worker)
+{
+    if (--worker->counters->places == 0 && worker->counters->draining)
+        event_active(worker->drained, EV_TIMEOUT, 0);
+}
+
+struct connection *connection_new(struct worker *worker, int fd)
+{
+    struct stream *stream = stream_new(worker->base, fd);
     struct connection *connection = malloc(sizeof(*connection));
 
-    if (stream == NULL || connection == NULL || !start_sweeping(server)) {
+    if (stream == NULL || connection == NULL || !start_sweeping(worker)) {
         stream_free(stream);
         free(connection);
+        worker->load--;
+        connections_release(worker);
         return NULL;
     }
-    *connection = (struct connection){
-        .server = server, .stream = stream, .accepted_ms = (uint32_t)clock_now_ms()};
+    *connection = (struct connection){.worker = worker,
+                                      .stream = stream,
+                                      .accepted_ms = (uint32_t)clock_now_ms(),
+                                      .program.socket = fd};
     stream_own(stream, connection_on_ready, connection);
-    LIST_INSERT_HEAD(&server->connections, connection, link);
-    server->counters.accepted++;
-    server->counters.open++;
+    LIST_INSERT_HEAD(&worker->connections, connection, link);
+    worker->counters->accepted++;
+    worker->counters->open++;
     return connection;
 }
 
@@ -94,7 +140,8 @@ void connection_on_ready(void *context)
     struct connection *connection = context;
 
     connection->silent_sweeps = 0;
-    connection->phase->on_ready(connection);
+    if (connection->hold != HOLD_WAITING)
+        connection->phase->on_ready(connection);
 }
 
 static void on_timer(evutil_socket_t fd, short what, void *context)
@@ -103,10 +150,15 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
 
     (void)fd;
     (void)what;
-    if (connection->phase->on_deadline != NULL)
+    if (connection->hold == HOLD_WAITING) {
+        connection->hold = HOLD_OVER;
+        connection_set_deadline(connection, CONNECTION_HEAD_MS);
+        connection_on_ready(connection);
+    } else if (connection->phase->on_deadline != NULL) {
         connection->phase->on_deadline(connection);
-    else
+    } else {
         connection_close(connection);
+    }
 }
 
 /* Without memory for the timer, the sweep still ends the wait. */
@@ -117,31 +169,77 @@ void connection_set_deadline(struct connection *connection, int64_t ms)
         return;
     }
     if (connection->timer == NULL)
-        connection->timer = evtimer_new(connection->server->base, on_timer, connection);
+        connection->timer = evtimer_new(connection->worker->base, on_timer, connection);
     if (connection->timer != NULL)
         (void)loop_timer(connection->timer, clock_limit("PROXY", ms));
 }
 
 const char *connection_client(const struct connection *connection)
 {
-    return connection->caller.name[0] != '\0' ? connection->caller.name : NULL;
+    return connection->identity.name[0] != '\0' ? connection->identity.name : NULL;
+}
+
+struct requester connection_requester(const struct connection *connection)
+{
+    return (struct requester){connection_client(connection), connection->program.name};
+}
+
+static enum admission judge_client(struct connection *connection, struct credentials shown)
+{
+    struct clients *clients = connection->worker->clients;
+    const struct tls *tls = stream_tls(connection->stream);
+    int64_t delay_ms = 0;
+
+    if (connection->hold == HOLD_OVER) {
+        connection->hold = HOLD_NONE;
+        /* A reload may have come meanwhile. */
+        return clients_still_admit(clients, &connection->identity)
+                   ? (enum admission)connection->held_admission
+                   : ADMISSION_UNKNOWN;
+    }
+    shown.certificate_name = tls != NULL ? tls_peer_name(tls) : NULL;
+
+    const enum admission admission =
+        clients_admit(clients, &connection->identity, &shown, &delay_ms);
+    if (delay_ms == 0)
+        return admission;
+    connection->hold = HOLD_WAITING;
+    connection->held_admission = admission & 3U;
+    connection_set_deadline(connection, delay_ms);
+    return ADMISSION_LATER;
 }
 
 enum admission connection_admit(struct connection *connection, struct credentials shown)
 {
-    struct server *server = connection->server;
-    const struct tls *tls = stream_tls(connection->stream);
+    struct worker *worker = connection->worker;
+    const enum admission admission = judge_client(connection, shown);
 
-    shown.certificate_name = tls != NULL ? tls_peer_name(tls) : NULL;
-
-    const enum admission admission = clients_admit(server->clients, &connection->caller, &shown);
     connection->is_admitted = admission == ADMISSION_GRANTED;
-    server->counters.unauthenticated += admission == ADMISSION_UNKNOWN;
-    server->counters.turned_away += admission == ADMISSION_FULL;
+    worker->counters->unauthenticated += admission == ADMISSION_UNKNOWN;
+    worker->counters->turned_away += admission == ADMISSION_FULL;
     /* Many clients ask without one first, so only a wrong one is news. */
     if (admission == ADMISSION_UNKNOWN && shown.authorization.length + shown.user.length > 0)
-        report_notice(server->report, "a client gave the proxy a wrong name or password");
+        report_notice(worker->report, "a client gave the proxy a wrong name or password");
     return admission;
+}
+
+bool connection_count_extra(struct connection *connection)
+{
+    struct worker *worker = connection->worker;
+
+    if (clients_count_extra(worker->clients, &connection->identity)) {
+        if (connections_reserve(worker, worker->max_connections))
+            return true;
+        clients_drop_extra(worker->clients, &connection->identity);
+    }
+    worker->counters->turned_away++;
+    return false;
+}
+
+void connection_drop_extra(struct connection *connection)
+{
+    clients_drop_extra(connection->worker->clients, &connection->identity);
+    connections_release(connection->worker);
 }
 
 bool connection_is_abandoned(struct connection *connection, bool may_be_half_closed)
@@ -161,16 +259,18 @@ bool connection_is_abandoned(struct connection *connection, bool may_be_half_clo
 
 void connection_close(struct connection *connection)
 {
-    struct server *server = connection->server;
+    struct worker *worker = connection->worker;
 
     leave_phase(connection);
-    clients_leave(server->clients, &connection->caller);
+    clients_leave(worker->clients, &connection->identity);
     stream_free(connection->stream);
     loop_drop(&connection->timer);
     LIST_REMOVE(connection, link);
+    free(connection->program.name);
     free(connection);
-    if (--server->counters.open == 0 && server->counters.draining)
-        event_active(server->drained, EV_TIMEOUT, 0);
+    worker->counters->open--;
+    worker->load--;
+    connections_release(worker);
 }
 
 void connection_cut(struct connection *connection)
@@ -181,21 +281,22 @@ void connection_cut(struct connection *connection)
 
 static bool is_no_longer_allowed(struct connection *connection)
 {
-    const struct server *server = connection->server;
+    const struct worker *worker = connection->worker;
     const struct tls *tls = stream_lowest_tls(connection->stream);
 
-    if (tls != NULL && !tls_peer_holds(tls, server->tls))
+    if (tls != NULL && !tls_peer_holds(tls, worker->tls))
         return true;
-    if (server->standalone &&
-        !(connection->is_admitted ? clients_still_admit(server->clients, &connection->caller)
-                                  : clients_cover(server->clients, &connection->caller.address)))
+    if (worker->standalone &&
+        !(connection->is_admitted ? clients_still_admit(worker->clients, &connection->identity)
+                                  : clients_cover(worker->clients, &connection->identity.address)))
         return true;
     return connection->phase->review != NULL && !connection->phase->review(connection);
 }
 
-void connections_review(struct server *server)
+void connections_review(struct worker *worker)
 {
-    end_those(server, is_no_longer_allowed, connection_cut);
+    (void)interfaces_refresh(&worker->interfaces); /* a failure counts against a permit */
+    end_those(worker, is_no_longer_allowed, connection_cut);
 }
 
 static bool is_resting(struct connection *connection)
@@ -203,27 +304,51 @@ static bool is_resting(struct connection *connection)
     return connection->phase->is_resting != NULL && connection->phase->is_resting(connection);
 }
 
-void connections_close_resting(struct server *server)
+void connections_close_resting(struct worker *worker)
 {
-    end_those(server, is_resting, connection_close);
+    end_those(worker, is_resting, connection_close);
 }
 
-void connections_close(struct server *server)
+void connections_close(struct worker *worker)
 {
-    end_those(server, NULL, connection_close);
+    end_those(worker, NULL, connection_close);
 }
 
-bool connections_evict(struct server *server)
+/* The oldest that has not said what it wants, or NULL. */
+static struct connection *oldest_unadmitted(struct workers *all, uint32_t now, uint32_t *age_ms)
 {
-    const uint32_t now = (uint32_t)clock_now_ms();
     struct connection *oldest = NULL;
+    struct worker *worker = NULL;
 
-    for (struct connection *each = LIST_FIRST(&server->connections); each != NULL;
-         each = LIST_NEXT(each, link))
-        if (!each->is_admitted && now - each->accepted_ms >= CONNECTION_GRACE_MS)
-            oldest = each;
-    if (oldest == NULL)
+    *age_ms = 0;
+    for (size_t i = 0; (worker = workers_at(all, i)) != NULL; i++) {
+        for (struct connection *each = LIST_FIRST(&worker->connections); each != NULL;
+             each = LIST_NEXT(each, link)) {
+            if (!each->is_admitted && now - each->accepted_ms >= *age_ms) {
+                oldest = each;
+                *age_ms = now - each->accepted_ms;
+            }
+        }
+    }
+    return oldest;
+}
+
+/* A search pauses every worker, so after one in vain the next waits until it could succeed. */
+bool connections_evict(struct worker *first)
+{
+    uint32_t age_ms = 0;
+
+    if (clock_now_ms() < first->next_eviction_ms)
         return false;
-    connection_close(oldest);
-    return true;
+    workers_pause(first->all);
+
+    const int64_t now = clock_now_ms();
+    struct connection *oldest = oldest_unadmitted(first->all, (uint32_t)now, &age_ms);
+    const bool is_due = age_ms >= CONNECTION_GRACE_MS;
+    if (is_due)
+        connection_close(oldest);
+    else
+        first->next_eviction_ms = now + CONNECTION_GRACE_MS - age_ms;
+    workers_resume(first->all);
+    return is_due;
 }

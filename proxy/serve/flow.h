@@ -2,8 +2,8 @@
 #pragma once
 
 #include "proxy/http/body.h"
-#include "proxy/net/stream.h"
 #include "proxy/secrets/swap.h"
+#include "proxy/serve/channel.h"
 
 enum flow_state {
     FLOW_OPEN,
@@ -13,20 +13,22 @@ enum flow_state {
     FLOW_DEAF,   /* the sink takes no more */
 };
 
-/* The caller sets the first five fields and zeroes the rest. */
+/* The caller sets the fields of the first group and zeroes the rest. */
 struct flow {
+    struct channel from, to;
     struct body body;
-    bool chunked;      /* toward the sink */
+    bool chunked;      /* toward an HTTP/1 sink */
     bool is_response;  /* then the swap scrubs it, and otherwise only watches it */
     struct swap *swap; /* or NULL */
     struct buffer out; /* what goes out with the first of the body: the head */
 
     enum flow_state state;
-    bool has_closed_data;
+    bool has_begun, has_closed_data;
+    struct buffer trailers; /* for an HTTP/2 sink, which takes them all at once */
     uint64_t bytes;
 };
 
 /* Moves what can be moved now. The streams' handlers run when there is more to do. */
-void flow_pump(struct flow *flow, struct stream *from, struct stream *to);
+void flow_pump(struct flow *flow);
 
 void flow_release(struct flow *flow);

@@ -1,6 +1,6 @@
 #include "proxy/serve/front.h"
 
-#include "proxy/serve/farewell.h"
+#include "proxy/serve/closing.h"
 #include "proxy/serve/session.h"
 #include "proxy/serve/socks.h"
 #include "proxy/socks/messages.h"
@@ -9,12 +9,12 @@ struct front {
     bool is_shaking_hands;
 };
 
-static void refuse(struct connection *connection, enum dialect dialect, const char *problem)
+static void refuse(struct connection *connection, enum protocol protocol, const char *problem)
 {
     struct record record;
 
-    farewell_note_malformed(connection, VIA_NONE, NULL, problem, &record);
-    farewell_explain(connection, dialect, &record, DIAL_FAILED);
+    closing_record_malformed(connection, VIA_NONE, NULL, problem, &record);
+    closing_explain(connection, protocol, &record, DIAL_FAILED);
 }
 
 /* Each of these two is true if the connection is still in this phase, with more to do at once. */
@@ -25,10 +25,10 @@ static bool shake_hands(struct connection *connection, struct front *front)
     struct fault fault;
 
     if (status == STREAM_FAILED) {
-        connection->server->counters.unauthenticated++;
+        connection->worker->counters->unauthenticated++;
         fault_format(&fault, 0, "the TLS handshake with the proxy failed: %s",
                      stream_problem(connection->stream));
-        refuse(connection, DIALECT_UNKNOWN, fault.text);
+        refuse(connection, PROTOCOL_UNKNOWN, fault.text);
         return false;
     }
     front->is_shaking_hands = status == STREAM_AGAIN;
@@ -37,7 +37,7 @@ static bool shake_hands(struct connection *connection, struct front *front)
 
 static bool sort(struct connection *connection, struct front *front)
 {
-    struct server *server = connection->server;
+    struct worker *worker = connection->worker;
     struct stream *stream = connection->stream;
     const enum stream_status status = stream_fill(stream);
     struct fault fault;
@@ -49,17 +49,18 @@ static bool sort(struct connection *connection, struct front *front)
     }
 
     const char first = stream_input(stream).at[0];
-    const bool needs_tls = tls_context_listens(server->tls) && stream_tls(stream) == NULL;
+    const bool needs_tls = tls_context_listens(worker->tls) && stream_tls(stream) == NULL;
     if (needs_tls && first == TLS_HANDSHAKE_BYTE) {
         front->is_shaking_hands = true;
-        if (stream_secure(stream, tls_accept(server->tls, stream_carrier(stream), &fault)))
+        if (stream_secure(stream, tls_accept(worker->tls, stream_carrier(stream),
+                                             &connection->identity.address, &fault)))
             return true;
-        report_notice(server->report, fault.text);
+        report_notice(worker->report, fault.text);
         connection_cut(connection);
     } else if (needs_tls) {
-        refuse(connection, DIALECT_HTTP, "this proxy speaks TLS; give its address as https://");
+        refuse(connection, PROTOCOL_HTTP, "this proxy speaks TLS; give its address as https://");
     } else if (first == TLS_HANDSHAKE_BYTE) {
-        refuse(connection, DIALECT_HTTP,
+        refuse(connection, PROTOCOL_HTTP,
                "this proxy does not speak TLS; give its address as http://");
     } else if (first == SOCKS_VERSION || first == SOCKS4_VERSION) {
         socks_begin(connection);

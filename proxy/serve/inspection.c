@@ -2,7 +2,8 @@
 
 #include <stdlib.h>
 
-#include "proxy/serve/farewell.h"
+#include "proxy/serve/closing.h"
+#include "proxy/serve/multiplex.h"
 #include "proxy/serve/session.h"
 
 struct inspection {
@@ -29,9 +30,9 @@ static void fail(struct connection *connection, const char *step, const char *ca
         fault_format(&detail, 0, "%s: %s", step, cause);
         (void)slice_copy(slice_of(detail.text), record.detail, sizeof(record.detail));
     }
-    permit_sign(&record, connection_client(connection), slice_of(""));
-    report_add(connection->server->report, &record);
-    farewell_say(connection, slice_of(""));
+    permit_sign(&record, connection_requester(connection), slice_of(""));
+    report_add(connection->worker->report, &record);
+    closing_send(connection, slice_of(""));
 }
 
 static void hand_over(struct connection *connection, bool is_secure)
@@ -40,7 +41,10 @@ static void hand_over(struct connection *connection, bool is_secure)
     struct permit *permit = inspection->permit;
 
     inspection->permit = NULL;
-    session_begin(connection, permit, is_secure);
+    if (is_secure && tls_chose_http2(stream_tls(connection->stream)))
+        multiplex_begin(connection, permit, true);
+    else
+        session_begin(connection, permit, is_secure);
 }
 
 /* True once a handshake has begun. What is not TLS has to be plain HTTP. */
@@ -64,11 +68,12 @@ static bool look_at_first_byte(struct connection *connection)
         return false;
     }
     permit_target(inspection->permit, &target);
-    if (!stream_secure(stream, tls_accept_as(connection->server->tls, stream_carrier(stream),
+    if (!stream_secure(stream, tls_accept_as(connection->worker->tls, stream_carrier(stream),
                                              &target, &fault))) {
         fail(connection, "the proxy cannot stand in for this host", fault.text);
         return false;
     }
+    tls_offer_http2(stream_tls(stream));
     inspection->is_shaking_hands = true;
     return true;
 }

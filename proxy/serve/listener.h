@@ -1,7 +1,7 @@
-/* Accepts connections, and turns away those for which there is no room. */
+/* On the first worker: accepts connections and deals them out, or turns them away when full. */
 #pragma once
 
-#include "proxy/server.h"
+#include "proxy/worker.h"
 
 enum {
     LISTENER_GOODBYES_MAX = 32, /* connections over the cap that may be open to hear their 503 */
@@ -11,13 +11,13 @@ enum {
 size_t listener_capacity(uint32_t configured, uint64_t descriptors);
 
 /* All three take their descriptors, whatever the result. */
-bool listener_adopt(struct server *server, int fd, bool is_transparent);
+bool listener_adopt(struct worker *worker, int fd, bool is_transparent);
 
 /* Serves a connection accepted elsewhere: as a request for `target`, or with NULL as the front. */
-void listener_serve(struct server *server, int fd, const struct target *target);
+void listener_serve(struct worker *worker, int fd, const struct target *target);
 
 /* Relays between two connected sockets, judging nothing. */
-void listener_join(struct server *server, int one, int other);
+void listener_join(struct worker *worker, int one, int other);
 
 /* With `serve_queued`, connections that the kernel has already accepted are served first. */
-void listeners_close(struct server *server, bool serve_queued);
+void listeners_close(struct worker *worker, bool serve_queued);

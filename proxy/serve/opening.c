@@ -2,8 +2,9 @@
 
 #include <string.h>
 
-#include "proxy/serve/farewell.h"
+#include "proxy/serve/closing.h"
 #include "proxy/serve/inspection.h"
+#include "proxy/serve/plain.h"
 #include "proxy/serve/tunnel.h"
 #include "proxy/socks/messages.h"
 
@@ -14,13 +15,13 @@ struct opening {
 };
 
 /* A transparent client thinks that it talks to the host, so only the port hints at its protocol. */
-static enum dialect dialect_of(const struct opening *opening)
+static enum protocol protocol_of(const struct opening *opening)
 {
     if (opening->via == VIA_SOCKS)
-        return DIALECT_SOCKS;
+        return PROTOCOL_SOCKS;
     if (opening->via == VIA_CONNECT || opening->port == PORT_HTTP)
-        return DIALECT_HTTP;
-    return opening->port == PORT_HTTPS ? DIALECT_TLS : DIALECT_UNKNOWN;
+        return PROTOCOL_HTTP;
+    return opening->port == PORT_HTTPS ? PROTOCOL_TLS : PROTOCOL_UNKNOWN;
 }
 
 /* If the client has gone, the next phase finds that out. */
@@ -44,12 +45,14 @@ static void on_gate(void *context, const struct gate_result *result)
 
     opening->gate = NULL;
     if (result->permit == NULL) {
-        farewell_explain(connection, dialect_of(opening), result->record, result->failure);
+        closing_explain(connection, protocol_of(opening), result->record, result->failure);
         return;
     }
     confirm(connection, opening->via);
     if (result->stream != NULL)
         tunnel_begin(connection, result->stream, result->permit);
+    else if (result->no_tunnel != NULL)
+        plain_begin(connection, result->permit, result->no_tunnel);
     else
         inspection_begin(connection, result->permit);
 }
@@ -86,6 +89,7 @@ void opening_begin(struct connection *connection, const struct target *target, e
         .via = via,
         .goal = GATE_TUNNEL,
         .client = connection_client(connection),
+        .program = &connection->program,
         .proxies = proxies,
         .on_done = on_gate,
         .context = connection,
@@ -95,7 +99,7 @@ void opening_begin(struct connection *connection, const struct target *target, e
     if (opening == NULL)
         return;
     connection_set_deadline(connection, 0);
-    *opening = (struct opening){gate_open(connection->server, &request), via, target->port};
+    *opening = (struct opening){gate_open(connection->worker, &request), via, target->port};
     if (opening->gate == NULL)
         connection_cut(connection);
     else
@@ -113,10 +117,10 @@ void opening_begin_transparent(struct connection *connection)
         connection_cut(connection);
         return;
     }
-    if (!stub_target(connection->server->stub, &address, port, &target)) {
-        farewell_note_malformed(connection, VIA_TRANSPARENT, &target,
-                                "the sandbox's resolver gave that address to no name", &record);
-        farewell_say(connection, slice_of(""));
+    if (!stub_target(connection->worker->stub, &address, port, &target)) {
+        closing_record_malformed(connection, VIA_TRANSPARENT, &target,
+                                 "the sandbox's resolver gave that address to no name", &record);
+        closing_send(connection, slice_of(""));
         return;
     }
     if (strcmp(target.host, "127.0.0.1") == 0 || strcmp(target.host, "::1") == 0)

@@ -2,8 +2,9 @@
 
 #include <stdlib.h>
 
+#include "proxy/serve/closing.h"
 #include "proxy/serve/exchange.h"
-#include "proxy/serve/farewell.h"
+#include "proxy/serve/multiplex.h"
 #include "proxy/serve/opening.h"
 
 struct session {
@@ -12,45 +13,51 @@ struct session {
     bool is_resting; /* a request has been served, and no byte of the next has come */
     size_t seen;     /* bytes that have been found not to hold a whole head */
     struct exchange *exchange;
-    struct onward onward;
+    struct outbound_pool pool;
 };
 
-static enum via via_of(const struct session *session, const struct http_head *head)
+static enum via via_of(const struct permit *tunnel, const struct http_head *head)
 {
-    if (session->tunnel != NULL)
-        return session->tunnel->via;
+    if (tunnel != NULL)
+        return tunnel->via;
     return slice_is(head->method, "CONNECT") ? VIA_CONNECT : VIA_HTTP;
 }
 
-static void refuse_head(struct connection *connection, const struct http_head *head,
-                        uint16_t status)
+void session_refuse(struct connection *connection, const struct permit *tunnel,
+                    const struct http_head *head, enum bad_request why, struct buffer *reply)
 {
-    const struct session *session = connection->state;
     struct target target;
     struct record record;
     struct fault problem;
 
-    if (session->tunnel != NULL)
-        permit_target(session->tunnel, &target);
+    if (tunnel != NULL)
+        permit_target(tunnel, &target);
+    record_begin(&record, EVENT_REFUSED, via_of(tunnel, head), tunnel != NULL ? &target : NULL);
+    record.reason = why == BAD_REQUEST_MISDIRECTED ? REASON_REQUEST : REASON_MALFORMED;
     fault_format(&problem, 0, "%s%s", head->problem,
-                 session->tunnel != NULL ? "; only HTTP/1 can reach an inspected host" : "");
-    farewell_note_malformed(connection, via_of(session, head),
-                            session->tunnel != NULL ? &target : NULL, problem.text, &record);
-    farewell_explain_as(connection, (struct reply){.status = status, .error = "http_request_error"},
-                        &record);
+                 tunnel != NULL && why == BAD_REQUEST_NOT_HTTP
+                     ? "; only HTTP can reach an inspected host"
+                     : "");
+    (void)slice_copy(slice_of(problem.text), record.detail, sizeof(record.detail));
+    permit_sign(&record, connection_requester(connection),
+                why == BAD_REQUEST_MISDIRECTED ? head->method : slice_of(""));
+    report_add(connection->worker->report, &record);
+
+    struct reply form = closing_reply_for(&record, DIAL_FAILED);
+    if (why == BAD_REQUEST_TOO_LARGE)
+        form.status = 431;
+    form.without_body = slice_is(head->method, "HEAD");
+    closing_format(connection, form, &record, reply);
 }
 
-static void refuse_misdirected(struct connection *connection, const struct http_head *head,
-                               const struct target *target)
+static void refuse(struct connection *connection, const struct http_head *head,
+                   enum bad_request why)
 {
-    struct record record;
+    const struct session *session = connection->state;
+    AUTO_BUFFER struct buffer reply = {0};
 
-    record_begin(&record, EVENT_REFUSED, via_of(connection->state, head), target);
-    record.reason = REASON_REQUEST;
-    (void)slice_copy(slice_of(head->problem), record.detail, sizeof(record.detail));
-    permit_sign(&record, connection_client(connection), head->method);
-    report_add(connection->server->report, &record);
-    farewell_explain(connection, DIALECT_HTTP, &record, DIAL_FAILED);
+    session_refuse(connection, session->tunnel, head, why, &reply);
+    closing_send(connection, reply.failed ? slice_of("") : buffer_slice(&reply));
 }
 
 /* False if the connection has left this phase. */
@@ -62,32 +69,38 @@ static bool admit(struct connection *connection, const struct http_head *head)
 
     const enum admission admission = connection_admit(connection, shown);
     if (admission == ADMISSION_UNKNOWN)
-        farewell_reply(
+        closing_reply(
             connection, (struct reply){407, "http_request_denied", CLIENTS_CHALLENGE, false},
             "does not know this client. Give the proxy as http://NAME:PASSWORD@HOST:PORT,"
-            " or show a client certificate");
+            " or show a client certificate. After many wrong passwords from one address, a"
+            " right one may have to be tried again");
     else if (admission == ADMISSION_FULL)
-        farewell_reply(connection,
-                       (struct reply){.status = 503, .error = "connection_limit_reached"},
-                       "has too many connections from this client (max_client_connections)");
+        closing_reply(connection,
+                      (struct reply){.status = 503, .error = "connection_limit_reached"},
+                      "has too many connections from this client (max_client_connections)");
     return admission == ADMISSION_GRANTED;
 }
 
 static void on_ready(struct connection *connection);
 
-static void on_exchange_done(struct connection *connection, bool keep_alive)
+static void on_exchange_end(void *context, enum exchange_end end, struct slice reply)
 {
+    struct connection *connection = context;
     struct session *session = connection->state;
 
     exchange_free(session->exchange);
     session->exchange = NULL;
-    if (!keep_alive || connection->server->counters.draining) {
-        farewell_quiet(connection);
-        return;
+    if (end == EXCHANGE_CUT) {
+        connection_cut(connection);
+    } else if (end == EXCHANGE_FAILED) {
+        closing_send(connection, reply);
+    } else if (end == EXCHANGE_DONE_LAST || connection->worker->counters->draining) {
+        closing_begin(connection);
+    } else {
+        session->is_resting = true;
+        connection_set_deadline(connection, SESSION_REST_MS);
+        on_ready(connection);
     }
-    session->is_resting = true;
-    connection_set_deadline(connection, SESSION_REST_MS);
-    on_ready(connection);
 }
 
 static void forward(struct connection *connection, const struct http_head *head,
@@ -95,13 +108,14 @@ static void forward(struct connection *connection, const struct http_head *head,
 {
     struct session *session = connection->state;
     const struct exchange_setup setup = {
-        .connection = connection,
+        .pool = &session->pool,
+        .client = {.http1 = connection->stream},
         .head = {stream_input(connection->stream).at, head->length},
         .scope = scope,
-        .via = via_of(session, head),
+        .via = via_of(session->tunnel, head),
         .granted = session->tunnel != NULL && session->tunnel->granted,
-        .onward = &session->onward,
-        .on_done = on_exchange_done,
+        .on_end = on_exchange_end,
+        .context = connection,
     };
 
     connection_set_deadline(connection, 0);
@@ -129,9 +143,9 @@ static void serve(struct connection *connection, struct http_head *head)
 
     const enum request_reading reading = request_read(&request, head, scope);
     if (reading == REQUEST_MALFORMED) {
-        refuse_head(connection, head, 400);
+        refuse(connection, head, BAD_REQUEST_MALFORMED);
     } else if (reading == REQUEST_MISDIRECTED) {
-        refuse_misdirected(connection, head, &tunnel.target);
+        refuse(connection, head, BAD_REQUEST_MISDIRECTED);
     } else if (request.is_connect) {
         http_join(head, "Via", &proxies);
         stream_consume(connection->stream, head->length);
@@ -147,6 +161,24 @@ static struct slice skip_blank_lines(struct stream *stream)
     while (slice_starts(stream_input(stream), "\r") || slice_starts(stream_input(stream), "\n"))
         stream_consume(stream, 1);
     return stream_input(stream);
+}
+
+/* Without TLS a client that knows its host to speak HTTP/2, as gRPC's do, simply begins. */
+static bool begins_plain_http2(const struct connection *connection)
+{
+    const struct session *session = connection->state;
+
+    return session->tunnel != NULL && !session->is_secure &&
+           slice_starts(stream_input(connection->stream), HTTP2_PREFACE_LINE);
+}
+
+static void switch_to_http2(struct connection *connection)
+{
+    struct session *session = connection->state;
+    struct permit *tunnel = session->tunnel;
+
+    session->tunnel = NULL;
+    multiplex_begin(connection, tunnel, false);
 }
 
 static void read_head(struct connection *connection)
@@ -170,10 +202,14 @@ static void read_head(struct connection *connection)
     }
     if (parsed == HTTP_COMPLETE)
         serve(connection, &head);
+    else if (parsed == HTTP_MALFORMED && begins_plain_http2(connection))
+        switch_to_http2(connection);
     else if (parsed != HTTP_INCOMPLETE)
-        refuse_head(connection, &head, parsed == HTTP_TOO_LARGE ? 431 : 400);
+        refuse(connection, &head,
+               parsed == HTTP_TOO_LARGE ? BAD_REQUEST_TOO_LARGE : BAD_REQUEST_NOT_HTTP);
     else if (status == STREAM_ENDED && session->seen > 0)
-        refuse_head(connection, &(struct http_head){.problem = "the head was cut short"}, 400);
+        refuse(connection, &(struct http_head){.problem = "the head was cut short"},
+               BAD_REQUEST_NOT_HTTP);
     else if (status != STREAM_AGAIN)
         connection_close(connection);
 }
@@ -186,14 +222,14 @@ static void on_ready(struct connection *connection)
         exchange_pump(session->exchange);
         return;
     }
-    onward_watch(&session->onward);
+    outbound_pool_watch(&session->pool);
     read_head(connection);
 }
 
 void session_time_out(struct connection *connection)
 {
-    farewell_reply(connection, (struct reply){.status = 408, .error = "http_request_error"},
-                   "got no whole request in time");
+    closing_reply(connection, (struct reply){.status = 408, .error = "http_request_error"},
+                  "got no whole request in time");
 }
 
 static bool is_resting(const struct connection *connection)
@@ -208,27 +244,34 @@ static void on_deadline(struct connection *connection)
     const struct session *session = connection->state;
 
     if (session->is_resting)
-        farewell_quiet(connection);
+        closing_begin(connection);
     else
         session_time_out(connection);
+}
+
+static bool record_open(struct connection *connection)
+{
+    const struct session *session = connection->state;
+
+    return exchange_record_open(session->exchange);
 }
 
 static bool review(struct connection *connection)
 {
     struct session *session = connection->state;
 
+    outbound_pool_retire(&session->pool);
     if (session->exchange != NULL)
         return exchange_review(session->exchange);
-    onward_close(&session->onward);
     return session->tunnel == NULL ||
-           permit_holds(session->tunnel, connection->server, connection_client(connection));
+           permit_holds(session->tunnel, connection->worker, connection_requester(connection));
 }
 
 static struct stream *far_stream(const struct connection *connection)
 {
     const struct session *session = connection->state;
 
-    return session->onward.stream;
+    return outbound_pool_stream(&session->pool);
 }
 
 static void release(struct connection *connection)
@@ -236,7 +279,7 @@ static void release(struct connection *connection)
     struct session *session = connection->state;
 
     exchange_free(session->exchange);
-    onward_close(&session->onward);
+    outbound_pool_close(&session->pool);
     free(session->tunnel);
 }
 
@@ -245,6 +288,7 @@ void session_begin(struct connection *connection, struct permit *tunnel, bool is
     static const struct phase phase = {.on_ready = on_ready,
                                        .on_deadline = on_deadline,
                                        .review = review,
+                                       .record_open = record_open,
                                        .is_resting = is_resting,
                                        .far_stream = far_stream,
                                        .release = release};
@@ -254,6 +298,7 @@ void session_begin(struct connection *connection, struct permit *tunnel, bool is
         free(tunnel);
         return;
     }
+    session->pool.connection = connection;
     session->tunnel = tunnel;
     session->is_secure = is_secure;
     /* Clients open spare connections to a host, and a 408 would answer their next request. */

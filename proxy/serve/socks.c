@@ -1,6 +1,6 @@
 #include "proxy/serve/socks.h"
 
-#include "proxy/serve/farewell.h"
+#include "proxy/serve/closing.h"
 #include "proxy/serve/opening.h"
 #include "proxy/socks/messages.h"
 
@@ -15,7 +15,7 @@ struct socks {
     bool is_full; /* the client is at its cap, which only the last reply can say */
 };
 
-/* Each of these is true if the connection is still in this phase. */
+/* Each of these is true if the connection is still in this phase, and can read on. */
 
 static bool answer(struct connection *connection, uint8_t version, uint8_t value, bool go_on)
 {
@@ -24,18 +24,19 @@ static bool answer(struct connection *connection, uint8_t version, uint8_t value
     if (go_on)
         (void)stream_send(connection->stream, (struct slice){bytes, sizeof(bytes)});
     else
-        farewell_say(connection, (struct slice){bytes, sizeof(bytes)});
+        closing_send(connection, (struct slice){bytes, sizeof(bytes)});
     return go_on;
 }
 
-static bool admit(struct connection *connection, struct credentials shown)
+static enum admission admit(struct connection *connection, struct credentials shown)
 {
     struct socks *socks = connection->state;
     const enum admission admission = connection_admit(connection, shown);
 
-    socks->step = STEP_REQUEST;
+    if (admission != ADMISSION_LATER)
+        socks->step = STEP_REQUEST;
     socks->is_full = admission == ADMISSION_FULL;
-    return admission != ADMISSION_UNKNOWN;
+    return admission;
 }
 
 static bool on_greeting(struct connection *connection, const struct socks_message *message)
@@ -43,24 +44,30 @@ static bool on_greeting(struct connection *connection, const struct socks_messag
     struct socks *socks = connection->state;
     const struct tls *tls = stream_tls(connection->stream);
     const bool needs_password =
-        clients_need_password(connection->server->clients, tls != NULL ? tls_peer_name(tls) : NULL);
+        clients_need_password(connection->worker->clients, tls != NULL ? tls_peer_name(tls) : NULL);
 
+    stream_consume(connection->stream, message->length);
     if (message->offers_password && (needs_password || !message->offers_no_password)) {
         socks->step = STEP_PASSWORD;
         return answer(connection, SOCKS_VERSION, SOCKS_PASSWORD, true);
     }
 
-    const bool admitted = message->offers_no_password && admit(connection, (struct credentials){0});
+    const bool admitted = message->offers_no_password &&
+                          admit(connection, (struct credentials){0}) != ADMISSION_UNKNOWN;
     return answer(connection, SOCKS_VERSION, admitted ? SOCKS_NO_PASSWORD : SOCKS_NO_METHOD,
                   admitted);
 }
 
 static bool on_password(struct connection *connection, const struct socks_message *message)
 {
-    const bool admitted = admit(
+    const enum admission admission = admit(
         connection, (struct credentials){.user = message->user, .password = message->password});
 
-    return answer(connection, SOCKS_PASSWORD_VERSION, !admitted, admitted);
+    if (admission == ADMISSION_LATER)
+        return false;
+    stream_consume(connection->stream, message->length);
+    return answer(connection, SOCKS_PASSWORD_VERSION, admission == ADMISSION_UNKNOWN,
+                  admission != ADMISSION_UNKNOWN);
 }
 
 static bool fail_request(struct connection *connection, enum socks_code code)
@@ -68,7 +75,7 @@ static bool fail_request(struct connection *connection, enum socks_code code)
     AUTO_BUFFER struct buffer reply = {0};
 
     socks_add_reply(code, &reply);
-    farewell_say(connection, buffer_slice(&reply));
+    closing_send(connection, buffer_slice(&reply));
     return false;
 }
 
@@ -76,6 +83,7 @@ static bool on_request(struct connection *connection, const struct socks_message
 {
     const struct socks *socks = connection->state;
 
+    stream_consume(connection->stream, message->length);
     if (socks->is_full)
         return fail_request(connection, SOCKS_FAILED);
     opening_begin(connection, &message->target, VIA_SOCKS, slice_of(""));
@@ -87,7 +95,7 @@ static void refuse(struct connection *connection, const struct socks_message *me
     const struct socks *socks = connection->state;
     struct record record;
 
-    farewell_note_malformed(connection, VIA_SOCKS, NULL, message->problem, &record);
+    closing_record_malformed(connection, VIA_SOCKS, NULL, message->problem, &record);
     if (socks->step == STEP_REQUEST)
         (void)fail_request(connection, message->code);
     else
@@ -132,7 +140,6 @@ static void on_ready(struct connection *connection)
             refuse(connection, &message);
             return;
         }
-        stream_consume(connection->stream, message.length);
         more = parsed == SOCKS_COMPLETE ? steps[socks->step].act(connection, &message)
                                         : read_more(connection);
     }

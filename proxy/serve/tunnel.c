@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "proxy/net/relay.h"
-#include "proxy/serve/farewell.h"
+#include "proxy/serve/closing.h"
 #include "proxy/tls/hello.h"
 
 /*
@@ -31,8 +31,8 @@ static void refuse_hello(struct connection *connection, const char *problem)
 
     tunnel->was_refused = true;
     permit_target(tunnel->permit, &target);
-    farewell_note_malformed(connection, tunnel->permit->via, &target, problem, &record);
-    farewell_explain(connection, DIALECT_TLS, &record, DIAL_FAILED);
+    closing_record_malformed(connection, tunnel->permit->via, &target, problem, &record);
+    closing_explain(connection, PROTOCOL_TLS, &record, DIAL_FAILED);
 }
 
 static void on_name_judged(void *context, const struct gate_result *result)
@@ -45,7 +45,7 @@ static void on_name_judged(void *context, const struct gate_result *result)
     tunnel->is_checked = result->permit != NULL;
     tunnel->was_refused = result->permit == NULL;
     if (tunnel->was_refused)
-        farewell_explain(connection, DIALECT_TLS, result->record, result->failure);
+        closing_explain(connection, PROTOCOL_TLS, result->record, result->failure);
     else
         on_ready(connection);
 }
@@ -60,12 +60,13 @@ static bool judge_name(struct connection *connection, const struct target *name)
         .via = tunnel->permit->via,
         .goal = GATE_DECISION,
         .client = connection_client(connection),
+        .program = &connection->program,
         .tunnel = tunnel->permit,
         .on_done = on_name_judged,
         .context = connection,
     };
 
-    tunnel->gate = gate_open(connection->server, &request);
+    tunnel->gate = gate_open(connection->worker, &request);
     if (tunnel->gate != NULL)
         return true;
     connection_cut(connection);
@@ -130,7 +131,7 @@ static void settle(struct connection *connection, struct tunnel *tunnel)
 static void on_ready(struct connection *connection)
 {
     struct tunnel *tunnel = connection->state;
-    struct pipes *pipes = connection->server->pipes;
+    struct pipes *pipes = connection->worker->pipes;
 
     if (!tunnel->is_checked && tunnel->gate == NULL && !check_hello(connection))
         return;
@@ -150,6 +151,14 @@ static void on_deadline(struct connection *connection)
     refuse_hello(connection, "the TLS ClientHello did not arrive in time");
 }
 
+static bool record_open(struct connection *connection)
+{
+    const struct tunnel *tunnel = connection->state;
+
+    return permit_record_open(tunnel->permit, connection->worker, connection_requester(connection),
+                              slice_of(""));
+}
+
 static bool review(struct connection *connection)
 {
     const struct tunnel *tunnel = connection->state;
@@ -159,8 +168,8 @@ static bool review(struct connection *connection)
     gate_review(tunnel->gate);
     for (size_t i = 0; i < COUNT_OF(permits) && permits[i] != NULL; i++) {
         permit_target(permits[i], &target);
-        if (!permit_holds(permits[i], connection->server, connection_client(connection)) ||
-            rules_inspect(connection->server->rules, &target)) {
+        if (!permit_holds(permits[i], connection->worker, connection_requester(connection)) ||
+            rules_inspect(connection->worker->rules, &target)) {
             stream_abort(tunnel->host);
             return false;
         }
@@ -180,11 +189,11 @@ static void release(struct connection *connection)
     struct tunnel *tunnel = connection->state;
 
     gate_cancel(tunnel->gate);
-    relay_release(&tunnel->up, connection->server->pipes);
-    relay_release(&tunnel->down, connection->server->pipes);
+    relay_release(&tunnel->up, connection->worker->pipes);
+    relay_release(&tunnel->down, connection->worker->pipes);
     stream_free(tunnel->host);
     if (tunnel->permit != NULL && !tunnel->was_refused)
-        permit_record(tunnel->permit, connection->server, connection_client(connection),
+        permit_record(tunnel->permit, connection->worker, connection_requester(connection),
                       (struct usage){.sent = tunnel->up.bytes, .received = tunnel->down.bytes});
     free(tunnel->permit);
     free(tunnel->name);
@@ -195,6 +204,7 @@ void tunnel_begin(struct connection *connection, struct stream *host, struct per
     static const struct phase phase = {.on_ready = on_ready,
                                        .on_deadline = on_deadline,
                                        .review = review,
+                                       .record_open = record_open,
                                        .far_stream = far_stream,
                                        .release = release};
     struct tunnel *tunnel = connection_enter(connection, &phase, sizeof(*tunnel));
@@ -206,5 +216,6 @@ void tunnel_begin(struct connection *connection, struct stream *host, struct per
     }
     *tunnel = (struct tunnel){.host = host, .permit = permit, .is_checked = permit == NULL};
     stream_own(host, connection_on_ready, connection);
+    connection_expect_open(connection);
     on_ready(connection);
 }

@@ -1,8 +1,8 @@
 /* Reads and writes the messages of SOCKS5 (RFC 1928) and of its passwords (RFC 1929). Pure. */
 #pragma once
 
+#include "policy/base/buffer.h"
 #include "policy/net/target.h"
-#include "policy/text/buffer.h"
 
 enum {
     SOCKS4_VERSION = 4,
@@ -50,3 +50,11 @@ enum socks_parse socks_parse_request(struct socks_message *message, struct slice
 
 /* Appends the reply to a request. */
 void socks_add_reply(enum socks_code code, struct buffer *out);
+
+/* The client's side, for an upstream proxy. A user, a password or a host fits in 255 bytes. */
+void socks_add_greeting(bool has_password, struct buffer *out);
+void socks_add_password(struct slice user, struct slice password, struct buffer *out);
+void socks_add_request(const struct target *target, struct buffer *out);
+
+/* Sets `code` and `length`. A reply that tells of a failure is complete with its code. */
+enum socks_parse socks_parse_reply(struct socks_message *message, struct slice bytes);

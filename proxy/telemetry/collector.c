@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "logs/export/otlp.h"
-#include "policy/time/clock.h"
-#include "policy/time/loop.h"
+#include "policy/base/clock.h"
+#include "policy/base/loop.h"
 #include "proxy/http/body.h"
 #include "proxy/secrets/basic.h"
 
@@ -179,13 +179,14 @@ static void on_dialled(void *context, const struct dial_result *result)
     collector->stream = result->stream;
     stream_own(collector->stream, on_stream, collector);
     /* If sending failed, reading finds out why, or finds the answer that cut it short. */
-    (void)send_request(collector, result->through_upstream && !collector->tls);
+    (void)send_request(collector, result->wants_whole_url);
     on_stream(collector);
 }
 
 void collector_post(struct collector *collector, struct slice json, uint32_t timeout_ms)
 {
     const struct dial_request request = {
+        .base = event_get_base(collector->deadline),
         .target = &collector->target,
         .tls = collector->tls,
         .use_upstream = collector->use_upstream,

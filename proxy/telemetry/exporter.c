@@ -5,8 +5,8 @@
 
 #include "logs/export/otlp.h"
 #include "logs/format/timestamp.h"
-#include "policy/time/clock.h"
-#include "policy/time/loop.h"
+#include "policy/base/clock.h"
+#include "policy/base/loop.h"
 #include "proxy/telemetry/collector.h"
 
 enum {

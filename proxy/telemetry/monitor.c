@@ -4,10 +4,11 @@
 #include <stdlib.h>
 
 #include "logs/export/prometheus.h"
-#include "policy/config/storage.h"
-#include "policy/time/arrivals.h"
-#include "policy/time/clock.h"
-#include "policy/time/loop.h"
+#include "policy/base/arrivals.h"
+#include "policy/base/clock.h"
+#include "policy/base/fd.h"
+#include "policy/base/loop.h"
+#include "policy/base/storage.h"
 #include "proxy/http/head.h"
 
 enum {
@@ -193,7 +194,7 @@ static void seat(struct monitor *monitor, int fd)
 static void on_arrival(evutil_socket_t listener, short what, void *context)
 {
     struct monitor *monitor = context;
-    const int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    const int fd = fd_accept(listener, NULL, NULL);
 
     (void)what;
     if (fd >= 0)

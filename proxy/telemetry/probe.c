@@ -2,6 +2,7 @@
 #include "logs/export/otlp.h"
 #include "proxy/proxy.h"
 #include "proxy/telemetry/collector.h"
+#include "proxy/threads/thread.h"
 #include "proxy/tls/context.h"
 
 struct probe {
@@ -42,7 +43,7 @@ bool proxy_probe_telemetry(const struct policy *policy, struct fault *fault)
     struct tls_context *tls = tls_context_for_client(policy, fault);
     if (tls == NULL)
         return false;
-    probe.base = event_base_new();
+    probe.base = thread_new_loop();
     if (probe.base != NULL) {
         run_probe(&probe, policy, tls);
         event_base_free(probe.base);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "policy/net/roots.h"
 #include "proxy/tls/library.h"
 
 struct chain *chain_new(struct fault *fault)
@@ -18,8 +19,36 @@ struct chain *chain_new(struct fault *fault)
     }
     chain->holders = 1;
     mbedtls_x509_crt_init(&chain->certificates);
+    mbedtls_x509_crt_init(&chain->constrained);
     mbedtls_pk_init(&chain->key);
     return chain;
+}
+
+static int pass_over_extension(void *context, const mbedtls_x509_crt *certificate,
+                               const mbedtls_x509_buf *oid, int is_critical,
+                               const unsigned char *start, const unsigned char *end)
+{
+    (void)context;
+    (void)certificate;
+    (void)oid;
+    (void)is_critical;
+    (void)start;
+    (void)end;
+    return 0;
+}
+
+/* They are never verified against. They are kept so that a failure can name its true cause. */
+static void keep_constrained(struct chain *chain, struct slice pem)
+{
+    /* In DER: the identifier of nameConstraints, and then "critical". */
+    static const char marker[] = "\x06\x03\x55\x1d\x1e\x01\x01\xff";
+    AUTO_BUFFER struct buffer der = {0};
+
+    while (roots_next_certificate(&pem, &der))
+        if (memmem(der.at, der.length, marker, strlen(marker)) != NULL)
+            (void)mbedtls_x509_crt_parse_der_with_ext_cb(&chain->constrained,
+                                                         (const unsigned char *)der.at, der.length,
+                                                         1, pass_over_extension, NULL);
 }
 
 static bool parse_certificates(struct chain *chain, struct slice pem, bool need_all,
@@ -32,9 +61,14 @@ static bool parse_certificates(struct chain *chain, struct slice pem, bool need_
         return fault_memory(fault);
     const int unread = mbedtls_x509_crt_parse(&chain->certificates, (const unsigned char *)text.at,
                                               text.length + 1);
-    if (unread < 0 || (need_all && unread > 0))
-        return fault_set(fault, "expected RSA or ECDSA certificates in PEM form");
-    return true;
+    if (unread != 0)
+        keep_constrained(chain, pem);
+    if (unread == 0 || (unread > 0 && !need_all))
+        return true;
+    return fault_set(fault, "%s",
+                     chain->constrained.raw.len > 0
+                         ? "a certificate " CHAIN_CONSTRAINED
+                         : "expected RSA or ECDSA certificates in PEM form");
 }
 
 static bool parse_key(struct chain *chain, struct slice pem, struct fault *fault)
@@ -58,6 +92,17 @@ struct chain *chain_of_roots(struct slice pem, struct fault *fault)
     if (chain != NULL && !parse_certificates(chain, pem, false, fault))
         chain_release(&chain);
     return chain;
+}
+
+bool chain_has_constrained_issuer(const struct chain *roots, const mbedtls_x509_crt *certificate)
+{
+    const mbedtls_x509_buf *issuer = &certificate->issuer_raw;
+
+    for (const mbedtls_x509_crt *root = &roots->constrained; root != NULL; root = root->next)
+        if (root->raw.len > 0 && root->subject_raw.len == issuer->len &&
+            memcmp(root->subject_raw.p, issuer->p, issuer->len) == 0)
+            return true;
+    return false;
 }
 
 struct chain *chain_with_key(struct slice certificates, struct slice key, struct fault *fault)
@@ -97,6 +142,7 @@ void chain_release(struct chain **chain)
     if (held == NULL || --held->holders > 0)
         return;
     mbedtls_x509_crt_free(&held->certificates);
+    mbedtls_x509_crt_free(&held->constrained);
     mbedtls_pk_free(&held->key);
     free(held);
 }

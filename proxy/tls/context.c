@@ -4,10 +4,11 @@
 #include <string.h>
 #include <time.h>
 
-#include "proxy/tls/holdings.h"
+#include "policy/base/pack.h"
+#include "proxy/threads/thread.h"
+#include "proxy/tls/certificates.h"
 #include "proxy/tls/issue.h"
 #include "proxy/tls/material.h"
-#include "proxy/tls/parcel.h"
 
 enum {
     LEAF_RENEWAL_SECONDS = ISSUE_LEAF_DAYS / 2 * ISSUE_DAY_SECONDS
@@ -20,71 +21,117 @@ struct leaf {
     uint64_t last_use;
 };
 
-struct tls_context {
+/* What a reload replaces. */
+struct certificates {
     struct buffer roots_text;
     struct chain *roots; /* parsed at first use, which takes longer than a whole launch */
-    struct chain *authority, *listener, *client_roots;
-    struct leaf *leaves; /* HOLDINGS_LEAVES_MAX of them, once there is one */
+    struct chain *authority;
+    struct leaf *leaves; /* CERTIFICATES_LEAVES_MAX of them, once there is one */
     uint64_t uses;
+    struct chain *listener, *client_roots; /* only the workers read these, so with no lock */
 };
 
+struct tls_context {
+    _Atomic size_t holders;
+    struct pool *handshakes, *decrypters;
+    pthread_mutex_t lock;
+    struct certificates held;
+};
+
+/*
+ * A connection has one handshake at a time, so max_connections bounds their queue. Decrypting ahead
+ * takes a second core beside the worker's, so at most half of them do it, and nothing queues.
+ */
 struct tls_context *tls_context_new(void)
 {
-    return calloc(1, sizeof(struct tls_context));
+    const size_t cores = thread_cores();
+    const size_t for_a_peer = cores < TLS_PEER_THREADS_MAX ? cores : TLS_PEER_THREADS_MAX;
+    struct tls_context *context = malloc(sizeof(*context));
+
+    if (context == NULL)
+        return NULL;
+    *context = (struct tls_context){
+        .holders = 1,
+        .handshakes =
+            pool_new((struct pool_limits){"handshake", TLS_THREADS_MAX, for_a_peer, SIZE_MAX}),
+        .decrypters = pool_new((struct pool_limits){"decrypt", cores / 2, cores / 2, 0}),
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+    };
+    if (context->handshakes != NULL && context->decrypters != NULL)
+        return context;
+    tls_context_free(context);
+    return NULL; /* NOLINT(clang-analyzer-unix.Malloc): that was its only holder */
 }
 
-static void clear(struct tls_context *context)
+struct tls_context *tls_context_hold(struct tls_context *context)
 {
-    buffer_free(&context->roots_text);
-    chain_release(&context->roots);
-    chain_release(&context->authority);
-    chain_release(&context->listener);
-    chain_release(&context->client_roots);
-    for (size_t i = 0; context->leaves != NULL && i < HOLDINGS_LEAVES_MAX; i++)
-        chain_release(&context->leaves[i].chain);
-    free(context->leaves);
+    context->holders++;
+    return context;
 }
 
-static bool unpack(struct tls_context *context, struct slice material, struct fault *fault)
+struct pool *tls_context_handshakes(const struct tls_context *context)
+{
+    return context->handshakes;
+}
+
+struct pool *tls_context_decrypters(const struct tls_context *context)
+{
+    return context->decrypters;
+}
+
+static void clear(struct certificates *held)
+{
+    buffer_free(&held->roots_text);
+    chain_release(&held->roots);
+    chain_release(&held->authority);
+    chain_release(&held->listener);
+    chain_release(&held->client_roots);
+    for (size_t i = 0; held->leaves != NULL && i < CERTIFICATES_LEAVES_MAX; i++)
+        chain_release(&held->leaves[i].chain);
+    free(held->leaves);
+}
+
+static bool unpack(struct certificates *held, struct slice material, struct fault *fault)
 {
     struct slice parts[MATERIAL_KINDS];
 
     for (size_t i = 0; i < MATERIAL_KINDS; i++)
-        if (!parcel_take(&material, &parts[i]))
+        if (!pack_take(&material, &parts[i]))
             return fault_set(fault, "the certificates did not reach the proxy whole");
 
-    buffer_add(&context->roots_text, parts[MATERIAL_ROOTS]);
-    if (context->roots_text.failed)
+    buffer_add(&held->roots_text, parts[MATERIAL_ROOTS]);
+    if (held->roots_text.failed)
         return fault_memory(fault);
     if (parts[MATERIAL_AUTHORITY].length > 0) {
-        context->authority =
+        held->authority =
             chain_with_key(parts[MATERIAL_AUTHORITY], parts[MATERIAL_AUTHORITY], fault);
-        if (context->authority == NULL)
+        if (held->authority == NULL)
             return false;
     }
     if (parts[MATERIAL_CERTIFICATE].length > 0) {
-        context->listener = chain_with_key(parts[MATERIAL_CERTIFICATE], parts[MATERIAL_KEY], fault);
-        if (context->listener == NULL)
+        held->listener = chain_with_key(parts[MATERIAL_CERTIFICATE], parts[MATERIAL_KEY], fault);
+        if (held->listener == NULL)
             return false;
     }
     if (parts[MATERIAL_CLIENT_ROOTS].length == 0)
         return true;
-    context->client_roots = chain_of_roots(parts[MATERIAL_CLIENT_ROOTS], fault);
-    return context->client_roots != NULL;
+    held->client_roots = chain_of_roots(parts[MATERIAL_CLIENT_ROOTS], fault);
+    return held->client_roots != NULL;
 }
 
 bool tls_context_load(struct tls_context *context, struct slice material, struct fault *fault)
 {
-    struct tls_context fresh = {0};
+    struct certificates fresh = {0};
+    THREAD_LOCK(&context->lock);
 
     if (!unpack(&fresh, material, fault)) {
         clear(&fresh);
         return false;
     }
     if (fresh.authority == NULL) /* a run's own, which its sandbox trusts already */
-        fresh.authority = chain_hold(context->authority);
-    clear(context);
-    *context = fresh;
+        fresh.authority = chain_hold(context->held.authority);
+    clear(&context->held);
+    context->held = fresh;
     return true;
 }
 
@@ -94,7 +141,7 @@ struct tls_context *tls_context_for_client(const struct policy *policy, struct f
 
     if (context == NULL) {
         fault_format(fault, 0, "out of memory");
-    } else if (!material_roots(policy, &context->roots_text, fault)) {
+    } else if (!material_roots(policy, &context->held.roots_text, fault)) {
         tls_context_free(context);
         return NULL;
     }
@@ -103,41 +150,49 @@ struct tls_context *tls_context_for_client(const struct policy *policy, struct f
 
 static bool have_authority(struct tls_context *context, struct fault *fault)
 {
-    if (context->authority == NULL)
-        context->authority = issue_authority(fault);
-    return context->authority != NULL;
+    if (context->held.authority == NULL)
+        context->held.authority = issue_authority(fault);
+    return context->held.authority != NULL;
 }
 
 bool tls_context_authority(struct tls_context *context, struct buffer *out, struct fault *fault)
 {
+    THREAD_LOCK(&context->lock);
+
     return have_authority(context, fault) &&
-           issue_write_certificate(&context->authority->certificates, out, fault);
+           issue_write_certificate(&context->held.authority->certificates, out, fault);
 }
 
 bool tls_context_listens(const struct tls_context *context)
 {
-    return context->listener != NULL;
+    return context->held.listener != NULL;
 }
 
 void tls_context_free(struct tls_context *context)
 {
-    if (context != NULL)
-        clear(context);
+    if (context == NULL || --context->holders > 0)
+        return;
+    clear(&context->held);
+    pool_free(context->handshakes);
+    pool_free(context->decrypters);
     free(context);
 }
 
-struct chain *holdings_roots(struct tls_context *context, struct fault *fault)
+struct chain *certificates_roots(struct tls_context *context, struct fault *fault)
 {
+    THREAD_LOCK(&context->lock);
+
     /* No policy foresees a client that asks the proxy for a whole https:// URL. */
-    if (context->roots_text.length == 0 && !material_system_roots(&context->roots_text, fault))
+    if (context->held.roots_text.length == 0 &&
+        !material_system_roots(&context->held.roots_text, fault))
         return NULL;
-    if (context->roots == NULL)
-        context->roots = chain_of_roots(buffer_slice(&context->roots_text), fault);
-    if (context->roots == NULL)
+    if (context->held.roots == NULL)
+        context->held.roots = chain_of_roots(buffer_slice(&context->held.roots_text), fault);
+    if (context->held.roots == NULL)
         fault_format(fault, 0,
                      "there are no root certificates to verify it with: install ca-certificates, "
                      "or name a file with \"ca\" under [tls]");
-    return chain_hold(context->roots);
+    return chain_hold(context->held.roots);
 }
 
 /* The host's own place, or else the one unused for longest. */
@@ -145,7 +200,7 @@ static struct leaf *find_leaf(struct leaf *leaves, const char *host)
 {
     struct leaf *oldest = leaves;
 
-    for (struct leaf *leaf = leaves; leaf < leaves + HOLDINGS_LEAVES_MAX; leaf++) {
+    for (struct leaf *leaf = leaves; leaf < leaves + CERTIFICATES_LEAVES_MAX; leaf++) {
         if (strcmp(leaf->host, host) == 0)
             return leaf;
         if (leaf->last_use < oldest->last_use)
@@ -154,38 +209,39 @@ static struct leaf *find_leaf(struct leaf *leaves, const char *host)
     return oldest;
 }
 
-struct chain *holdings_leaf(struct tls_context *context, const struct target *host,
-                            struct fault *fault)
+struct chain *certificates_leaf(struct tls_context *context, const struct target *host,
+                                struct fault *fault)
 {
+    THREAD_LOCK(&context->lock);
     const time_t now = time(NULL);
 
     if (!have_authority(context, fault))
         return NULL;
-    if (context->leaves == NULL)
-        context->leaves = calloc(HOLDINGS_LEAVES_MAX, sizeof(*context->leaves));
-    if (context->leaves == NULL) {
+    if (context->held.leaves == NULL)
+        context->held.leaves = calloc(CERTIFICATES_LEAVES_MAX, sizeof(*context->held.leaves));
+    if (context->held.leaves == NULL) {
         fault_format(fault, 0, "out of memory");
         return NULL;
     }
 
-    struct leaf *leaf = find_leaf(context->leaves, host->host);
+    struct leaf *leaf = find_leaf(context->held.leaves, host->host);
     if (leaf->chain == NULL || strcmp(leaf->host, host->host) != 0 || now < leaf->issued ||
         now - leaf->issued > LEAF_RENEWAL_SECONDS) {
         chain_release(&leaf->chain);
         memcpy(leaf->host, host->host, sizeof(leaf->host));
-        leaf->chain = issue_leaf(context->authority, host, fault);
+        leaf->chain = issue_leaf(context->held.authority, host, fault);
         leaf->issued = now;
     }
-    leaf->last_use = ++context->uses;
+    leaf->last_use = ++context->held.uses;
     return chain_hold(leaf->chain);
 }
 
-struct chain *holdings_listener(struct tls_context *context)
+struct chain *certificates_listener(struct tls_context *context)
 {
-    return chain_hold(context->listener);
+    return chain_hold(context->held.listener);
 }
 
-struct chain *holdings_client_roots(struct tls_context *context)
+struct chain *certificates_client_roots(struct tls_context *context)
 {
-    return chain_hold(context->client_roots);
+    return chain_hold(context->held.client_roots);
 }

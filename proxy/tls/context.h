@@ -3,6 +3,11 @@
 
 #include "policy/config/policy.h"
 
+enum {
+    TLS_THREADS_MAX = 64,     /* handshakes that compute at once */
+    TLS_PEER_THREADS_MAX = 8, /* those of one peer, or fewer with fewer cores */
+};
+
 struct tls_context;
 
 /*
@@ -12,7 +17,7 @@ struct tls_context;
 bool tls_material_gather(const struct policy *policy, bool standalone, struct buffer *out,
                          struct fault *fault);
 
-/* One allocation. Keys are made, and roots parsed, when a session first needs them. */
+/* Keys are made, and roots parsed, when a session first needs them. */
 struct tls_context *tls_context_new(void);
 
 /* At start and on reload. Opens no file. Open sessions keep what they began with. */
@@ -27,5 +32,5 @@ bool tls_context_authority(struct tls_context *context, struct buffer *out, stru
 /* Whether `postern proxy` has a certificate, so that its listener speaks TLS and nothing else. */
 bool tls_context_listens(const struct tls_context *context);
 
-/* After its sessions. */
+/* It lasts until its sessions have ended too. Accepts NULL. */
 void tls_context_free(struct tls_context *context);

@@ -1,8 +1,8 @@
 /* Strict wherever a server might find a name that this parser did not. */
 #include "proxy/tls/hello.h"
 
-#include "policy/text/buffer.h"
-#include "proxy/net/wire.h"
+#include "policy/base/buffer.h"
+#include "policy/net/wire.h"
 
 enum {
     RECORD_FIRST_TYPE = 0x14,

@@ -11,7 +11,7 @@
 #include <string.h>
 #include <time.h>
 
-#include "proxy/net/wire.h"
+#include "policy/net/wire.h"
 #include "proxy/tls/library.h"
 
 #define BYTES(literal) ((struct slice){literal, sizeof(literal) - 1})
@@ -43,7 +43,8 @@ enum tag {
     TAG_EXTENSIONS = 0xa3,
 };
 
-struct order {
+struct template
+{
     struct chain *subject, *issuer; /* the same, for the authority */
     const char *name;
     const struct target *host; /* NULL for the authority */
@@ -193,20 +194,20 @@ static void add_leaf_extensions(struct buffer *der, const struct target *host)
     add_extension(der, BYTES(MBEDTLS_OID_SUBJECT_ALT_NAME), false, &value);
 }
 
-static void add_extensions(struct buffer *der, const struct order *order)
+static void add_extensions(struct buffer *der, const struct template *template)
 {
     AUTO_BUFFER struct buffer value = {0};
     const size_t start = der->length;
 
-    if (order->host != NULL)
-        add_leaf_extensions(der, order->host);
+    if (template->host != NULL)
+        add_leaf_extensions(der, template->host);
     else
         add_authority_extensions(der);
 
     /* Python's strict verification asks for both identifiers. */
-    add_key_id(&value, TAG_OCTETS, order->subject);
+    add_key_id(&value, TAG_OCTETS, template->subject);
     add_extension(der, BYTES(MBEDTLS_OID_SUBJECT_KEY_IDENTIFIER), false, &value);
-    add_key_id(&value, TAG_KEY_ID, order->issuer);
+    add_key_id(&value, TAG_KEY_ID, template->issuer);
     wrap(&value, 0, TAG_SEQUENCE);
     add_extension(der, BYTES(MBEDTLS_OID_AUTHORITY_KEY_IDENTIFIER), false, &value);
 
@@ -214,50 +215,50 @@ static void add_extensions(struct buffer *der, const struct order *order)
     wrap(der, start, TAG_EXTENSIONS);
 }
 
-static void write_signed_part(struct buffer *der, const struct order *order)
+static void write_signed_part(struct buffer *der, const struct template *template)
 {
-    const mbedtls_x509_buf *issuer = &order->issuer->certificates.subject_raw;
+    const mbedtls_x509_buf *issuer = &template->issuer->certificates.subject_raw;
 
     add(der, TAG_INTEGER, BYTES("\x02"));
     wrap(der, 0, TAG_VERSION);
     add_serial(der);
     add_algorithm(der);
-    if (order->issuer == order->subject)
-        add_name(der, order->name);
+    if (template->issuer == template->subject)
+        add_name(der, template->name);
     else
         buffer_add(der, (struct slice){(const char *)issuer->p, issuer->len});
 
     const size_t validity = der->length;
     add_time(der, -1); /* for clients whose clocks are slow */
-    add_time(der, order->days);
+    add_time(der, template->days);
     wrap(der, validity, TAG_SEQUENCE);
 
-    add_name(der, order->name);
-    add_public_key(der, order->subject);
-    add_extensions(der, order);
+    add_name(der, template->name);
+    add_public_key(der, template->subject);
+    add_extensions(der, template);
     wrap(der, 0, TAG_SEQUENCE);
 }
 
-static bool fulfil(const struct order *order)
+static bool make_certificate(const struct template *template)
 {
     AUTO_BUFFER struct buffer der = {0};
     AUTO_BUFFER struct buffer signature = {0};
-    mbedtls_pk_context *key = &order->subject->key;
+    mbedtls_pk_context *key = &template->subject->key;
 
     if (mbedtls_pk_setup(key, mbedtls_pk_info_from_type(MBEDTLS_PK_ECKEY)) != 0 ||
         mbedtls_ecp_gen_key(MBEDTLS_ECP_DP_SECP256R1, mbedtls_pk_ec(*key), library_random, NULL) !=
             0)
         return false;
-    write_signed_part(&der, order);
+    write_signed_part(&der, template);
     buffer_add_byte(&signature, 0); /* no unused bits */
-    if (der.failed || !library_sign(&order->issuer->key, buffer_slice(&der), &signature))
+    if (der.failed || !library_sign(&template->issuer->key, buffer_slice(&der), &signature))
         return false;
     add_algorithm(&der);
     add(&der, TAG_BITS, buffer_slice(&signature));
     wrap(&der, 0, TAG_SEQUENCE);
     return !der.failed &&
-           mbedtls_x509_crt_parse_der(&order->subject->certificates, (const unsigned char *)der.at,
-                                      der.length) == 0;
+           mbedtls_x509_crt_parse_der(&template->subject->certificates,
+                                      (const unsigned char *)der.at, der.length) == 0;
 }
 
 struct chain *issue_authority(struct fault *fault)
@@ -271,7 +272,8 @@ struct chain *issue_authority(struct fault *fault)
     /* Clients look roots up by name, and may trust two of ours at once. */
     const bool is_marked = library_random(NULL, (unsigned char *)&mark, sizeof(mark)) == 0;
     (void)snprintf(name, sizeof(name), "postern authority %08" PRIx32, mark);
-    if (!is_marked || !fulfil(&(struct order){authority, authority, name, NULL, AUTHORITY_DAYS})) {
+    if (!is_marked ||
+        !make_certificate(&(struct template){authority, authority, name, NULL, AUTHORITY_DAYS})) {
         fault_format(fault, 0, "cannot make a certificate authority");
         chain_release(&authority);
     }
@@ -283,7 +285,8 @@ struct chain *issue_leaf(struct chain *authority, const struct target *host, str
     struct chain *leaf = chain_new(fault);
     const char *name = strlen(host->host) <= COMMON_NAME_MAX ? host->host : "inspected host";
 
-    if (leaf != NULL && !fulfil(&(struct order){leaf, authority, name, host, ISSUE_LEAF_DAYS})) {
+    if (leaf != NULL &&
+        !make_certificate(&(struct template){leaf, authority, name, host, ISSUE_LEAF_DAYS})) {
         fault_format(fault, 0, "cannot make a certificate for %s", host->host);
         chain_release(&leaf);
     }

@@ -1,19 +1,75 @@
 #include "proxy/tls/library.h"
 
-#include <errno.h>
+#include <mbedtls/aes.h>
 #include <mbedtls/entropy.h>
 #include <mbedtls/version.h>
-#include <sys/random.h>
+#include <unistd.h>
+
+#include "proxy/threads/thread.h"
+
+#ifdef MBEDTLS_THREADING_C
+
+bool library_is_thread_safe(void)
+{
+    return true;
+}
+
+void library_lock(void)
+{
+}
+
+void library_unlock(void)
+{
+}
+
+#else
+
+/* These two builds use the shared keys after the handshake too. */
+#if defined(MBEDTLS_USE_PSA_CRYPTO) || MBEDTLS_VERSION_NUMBER == 0x03060000
+#error "postern uses threads, so this mbedTLS must be built with MBEDTLS_THREADING_C"
+#endif
+
+/* A global, as the state that it guards is the library's own. */
+static pthread_mutex_t handshake_lock = PTHREAD_MUTEX_INITIALIZER;
+
+bool library_is_thread_safe(void)
+{
+    return false;
+}
+
+void library_lock(void)
+{
+    (void)thread_lock(&handshake_lock);
+}
+
+void library_unlock(void)
+{
+    thread_unlock(&(pthread_mutex_t *){&handshake_lock});
+}
+
+#endif
+
+/* mbedTLS fills these tables at first use, with no lock. */
+static bool fill_tables(void)
+{
+    static const unsigned char key[16];
+    mbedtls_aes_context aes;
+
+    mbedtls_aes_init(&aes);
+
+    const int result = mbedtls_aes_setkey_enc(&aes, key, 8 * sizeof(key));
+    mbedtls_aes_free(&aes);
+    return result == 0 && mbedtls_ssl_list_ciphersuites() != NULL;
+}
 
 int library_random(void *unused, unsigned char *out, size_t size)
 {
+    const size_t most = 256; /* that getentropy gives at once */
+
     (void)unused;
-    for (size_t done = 0; done < size;) {
-        const ssize_t got = getrandom(out + done, size - done, 0);
-        if (got < 0 && errno != EINTR)
+    for (size_t done = 0; done < size; done += most)
+        if (getentropy(out + done, size - done < most ? size - done : most) != 0)
             return MBEDTLS_ERR_ENTROPY_SOURCE_FAILED;
-        done += got > 0 ? (size_t)got : 0;
-    }
     return 0;
 }
 
@@ -26,10 +82,11 @@ bool library_digest(struct slice bytes, unsigned char out[DIGEST_SIZE])
 #if MBEDTLS_VERSION_MAJOR >= 3
 
 #include <psa/crypto.h>
+#include <unistd.h>
 
 bool library_start(void)
 {
-    return psa_crypto_init() == PSA_SUCCESS;
+    return psa_crypto_init() == PSA_SUCCESS && fill_tables();
 }
 
 int library_parse_key(mbedtls_pk_context *key, const struct buffer *pem)
@@ -77,7 +134,7 @@ const char *library_mismatch(void)
 
 bool library_start(void)
 {
-    return true;
+    return fill_tables();
 }
 
 int library_parse_key(mbedtls_pk_context *key, const struct buffer *pem)

@@ -3,16 +3,24 @@
 
 #include <mbedtls/ssl.h>
 
-#include "policy/text/buffer.h"
+#include "policy/base/buffer.h"
 
 enum {
     DIGEST_SIZE = 32
 };
 
-/* Before any other use of the library. Cheap after the first call. */
+/* Before any other use of the library. For one thread at a time. */
 bool library_start(void);
 
-/* Straight from the kernel, so that there is no generator to seed again after a fork. */
+/*
+ * An mbedTLS that was built without MBEDTLS_THREADING_C shares keys between handshakes, with no
+ * lock. There these make handshakes take turns, and elsewhere they do nothing.
+ */
+bool library_is_thread_safe(void);
+void library_lock(void);
+void library_unlock(void);
+
+/* Straight from the kernel, so that threads share no generator. */
 int library_random(void *unused, unsigned char *out, size_t size);
 
 /* SHA-256. */

@@ -1,13 +1,21 @@
 #include "proxy/tls/material.h"
 
-#include "policy/config/storage.h"
+#include "policy/base/pack.h"
+#include "policy/base/storage.h"
 #include "policy/net/roots.h"
 #include "proxy/tls/context.h"
 #include "proxy/tls/issue.h"
-#include "proxy/tls/parcel.h"
 #include "proxy/tls/store.h"
 
 #define AUTHORITY_FILE "authority.key"
+
+static bool write_all(const mbedtls_x509_crt *first, struct buffer *out, struct fault *fault)
+{
+    for (const mbedtls_x509_crt *each = first; each != NULL && each->raw.len > 0; each = each->next)
+        if (!issue_write_certificate(each, out, fault))
+            return false;
+    return true;
+}
 
 /* Appends a file of roots, once it is known to hold one. */
 static bool read_roots(const char *key, const char *path, struct buffer *out, struct fault *fault)
@@ -21,17 +29,13 @@ static bool read_roots(const char *key, const char *path, struct buffer *out, st
     if (roots == NULL)
         return fault_set(fault, "%s: %s: %s", key, path, cause.text);
     /* Certificate by certificate, so that a key kept in the same file reaches no bundle. */
-    for (const mbedtls_x509_crt *root = &roots->certificates; root != NULL; root = root->next)
-        if (!issue_write_certificate(root, out, fault))
-            return false;
-    return true;
+    return write_all(&roots->certificates, out, fault) &&
+           write_all(&roots->constrained, out, fault);
 }
 
 bool material_system_roots(struct buffer *out, struct fault *fault)
 {
-    const char *bundle = roots_system_bundle();
-
-    if (bundle != NULL && !storage_read(bundle, STORE_FILE_MAX, out, fault))
+    if (!roots_add_system(out, STORE_FILE_MAX, fault))
         return false;
     buffer_add_byte(out, '\n');
     return !out->failed || fault_memory(fault);
@@ -154,14 +158,9 @@ bool tls_material_gather(const struct policy *policy, bool standalone, struct bu
 {
     struct buffer parts[MATERIAL_KINDS] = {0};
     const bool is_read = read_parts(policy, standalone, parts, fault);
-    size_t size = 0;
 
-    /* In one piece, since growing would leave copies of the keys in freed memory. */
-    for (size_t i = 0; i < MATERIAL_KINDS; i++)
-        size += sizeof(size_t) + parts[i].length;
-    (void)buffer_reserve(out, size);
     for (size_t i = 0; i < MATERIAL_KINDS; i++) {
-        parcel_add(out, buffer_slice(&parts[i]));
+        pack_add(out, buffer_slice(&parts[i]));
         buffer_wipe(&parts[i]);
     }
     return is_read && (!out->failed || fault_memory(fault));

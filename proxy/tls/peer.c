@@ -5,8 +5,12 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "proxy/net/wire.h"
+#include "policy/net/wire.h"
 #include "proxy/tls/library.h"
+
+enum {
+    HIGH_LEVEL_ERROR_BITS = 0xff80 /* mbedTLS adds the code of a lower layer in the others */
+};
 
 static struct slice slice_of_der(const mbedtls_x509_buf *der)
 {
@@ -91,6 +95,10 @@ void peer_explain_error(int error, bool in_handshake, bool peer_is_server, char 
         (void)snprintf(out, size, "the TLS session failed (%s)", text);
     else if (error == MBEDTLS_ERR_SSL_INVALID_RECORD)
         (void)snprintf(out, size, "it does not speak TLS");
+    else if (-(-error & HIGH_LEVEL_ERROR_BITS) == MBEDTLS_ERR_X509_INVALID_EXTENSIONS)
+        (void)snprintf(out, size,
+                       "a certificate that it sent has an extension that mbedTLS cannot take, "
+                       "such as critical name constraints");
     else if (error == MBEDTLS_ERR_SSL_FEATURE_UNAVAILABLE ||
              error == MBEDTLS_ERR_SSL_BAD_INPUT_DATA)
         (void)snprintf(out, size,

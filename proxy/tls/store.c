@@ -6,8 +6,8 @@
 #include <string.h>
 #include <sys/file.h>
 
-#include "policy/config/storage.h"
-#include "policy/time/clock.h"
+#include "policy/base/clock.h"
+#include "policy/base/storage.h"
 
 enum {
     LOCK_PAUSE_MS = 10,

@@ -1,6 +1,7 @@
 /* Non-blocking TLS sessions in both roles, read and written like sockets. */
 #pragma once
 
+#include <event2/event.h>
 #include <sys/types.h>
 
 #include "policy/net/target.h"
@@ -15,6 +16,11 @@ struct tls_carrier {
     int fd;             /* non-blocking */
     struct tls *outer;  /* for TLS within TLS: used in place of `fd` */
     struct slice early; /* bytes already taken from the carrier; they are copied */
+
+    /* A loop from thread_new_loop lets the session compute on other threads. It may be NULL. */
+    struct event_base *base;
+    void (*on_idle)(void *context); /* from that loop: the session is busy no more */
+    void *context;
 };
 
 enum tls_step {
@@ -36,18 +42,30 @@ struct tls *tls_accept_as(struct tls_context *context, struct tls_carrier carrie
 
 /* As the listener of `postern proxy`. A certificate that the client shows must verify. */
 struct tls *tls_accept(struct tls_context *context, struct tls_carrier carrier,
-                       struct fault *fault);
+                       const struct address *client, struct fault *fault);
+
+/* Before the handshake: prefers HTTP/2 to HTTP/1.1, which is otherwise the only offer. */
+void tls_offer_http2(struct tls *tls);
+
+/* After the handshake. */
+bool tls_chose_http2(const struct tls *tls);
+
+/*
+ * Whether another thread is computing for it. Until `on_idle`, every call asks to be made again,
+ * whatever the state of the socket. Accepts NULL.
+ */
+bool tls_is_busy(const struct tls *tls);
 
 /* Call at once, then whenever the socket is as wanted. The caller keeps the deadline. */
 enum tls_step tls_handshake(struct tls *tls);
 
 /*
  * As recv: 0 at the end; -1 with errno EAGAIN (wait until readable) or another (see tls_problem).
- * EAGAIN also ends a long turn, when the socket may be readable already.
+ * It reads the socket once, so after EAGAIN that may be readable already.
  */
 ssize_t tls_read(struct tls *tls, void *out, size_t size);
 
-/* Whether tls_read may have more although the socket is not readable. */
+/* Whether tls_read may have more although the socket is not readable. Accepts NULL. */
 bool tls_has_pending(const struct tls *tls);
 
 /* As send. After EAGAIN, wait until writable and offer the same bytes again; more may follow. */

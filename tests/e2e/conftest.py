@@ -2,6 +2,7 @@
 import contextlib
 import itertools
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import pytest
 sys.dont_write_bytecode = True
 pytest.register_assert_rewrite("rig")
 
-from rig import linux, machine, servers, services  # noqa: E402
+from rig import linux, machine, servers, services, wine  # noqa: E402
 from rig.host import enter_network  # noqa: E402
 from rig.postern import Postern  # noqa: E402
 from rig.processes import listeners, wait_for  # noqa: E402
@@ -43,7 +44,13 @@ def pytest_runtest_makereport(item):
 
 @pytest.fixture(scope="session", autouse=True)
 def network(pytestconfig):
-    yield enter_network(os.environ["POSTERN"])
+    binary = os.environ["POSTERN"]
+    network = enter_network(binary)
+    if binary.endswith(".exe"):
+        wine.start()
+    yield network
+    if binary.endswith(".exe"):
+        wine.stop()
     # pytest ends by returning to where it started, which a scratch folder may have covered.
     pytestconfig.invocation_params.dir.mkdir(parents=True, exist_ok=True)
 
@@ -53,6 +60,7 @@ def host(network):
     """The test host. Each test starts in an empty workspace, in an empty home."""
     machine.reset()
     network.reset()
+    wine.revive()
     before = listeners()
     yield network
     network.cleanup.close()
@@ -81,6 +89,12 @@ def isolation(request, postern):
     """Repeats a test with each `postern run` held to one isolation, then the other."""
     postern.run_options += ["--set", f"sandbox.isolation={request.param}"]
     return request.param
+
+
+@pytest.fixture
+def uv(host):
+    if shutil.which("uv") is None:
+        pytest.skip("uv is not installed")
 
 
 @pytest.fixture

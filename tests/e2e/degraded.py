@@ -1,7 +1,11 @@
 """Hosts that lack something, each made real by the words that are put before postern's."""
 import pytest
 
+from rig.machine import ABI_VARIABLE, LANDLOCK_ABI
+
 PYTHON = "/usr/bin/python3"
+# The first Landlock ABI that guards TCP (Linux 6.7), signals (6.12) and Unix sockets (7.1).
+ABI_TCP, ABI_SIGNALS, ABI_UNIX = 4, 6, 9
 
 # Each rule is CALL[,ARGUMENT&MASK=VALUE...]:RESULT, an errno or "success". With "notify", the
 # filter has a listener, which stays open in this process. CALL is a name or a number.
@@ -56,9 +60,12 @@ WITHOUT_EITHER = denying(*NO_USER_NAMESPACES, *NO_LANDLOCK)
 
 
 def cap_landlock(postern, abi):
-    postern.env["POSTERN_TEST_LANDLOCK_ABI"] = abi
+    """Returns the ABI that postern will use, which is lower if the kernel's is."""
+    postern.env[ABI_VARIABLE] = min(abi, LANDLOCK_ABI)
+    return postern.env[ABI_VARIABLE]
 
 
 def on_kernels(*abis):
     """Repeats a test that takes `abi` with Landlock as it is here, and as each older one."""
-    return pytest.mark.parametrize("abi", [99, *abis], ids=["abi-now", *(f"abi{n}" for n in abis)])
+    abis = [LANDLOCK_ABI, *(abi for abi in abis if abi < LANDLOCK_ABI)]
+    return pytest.mark.parametrize("abi", abis, ids=[f"abi{abi}" for abi in abis])

@@ -4,6 +4,7 @@ import select
 import shlex
 import signal
 import subprocess
+import termios
 import time
 
 import pytest
@@ -162,7 +163,7 @@ def test_the_command_cannot_answer_through_review(postern, host, home):
 
 def test_the_socket_of_a_killed_run_is_cleared_away(postern, host, home):
     process = start(postern)
-    waiting = home / ".local/state/postern/waiting"
+    waiting = home / ".local/state/postern/running"
     assert len(list(waiting.iterdir())) == 1
     process.kill()
     wait_for(lambda: postern("review", input="").ok() and not list(waiting.iterdir()))
@@ -317,7 +318,7 @@ def test_a_hook_has_half_of_the_timeout_then_a_moment_to_end(postern, home):
     postern.config("[approval]\nhook = ~/bin/hook\ntimeout = 1h\n")
     proxy = postern.proxy("--ask")
     postern.config("[approval]\nhook = ~/bin/hook\ntimeout = 3s\n[sandbox]\nmode = strict\n")
-    proxy.process.wait_output("applies from the next start")
+    proxy.process.wait_output("applies from the next launch")
     began = time.monotonic()
     ask_and_wait(proxy, "new.test")
     assert time.monotonic() - began >= 1.5 + 0.19
@@ -341,3 +342,70 @@ def test_a_hook_never_gets_a_name_that_looks_like_an_option(postern, home):
     postern.config("[approval]\nhook = ~/bin/hook\n")
     assert postern.proxy("--ask").status("-x.test:443") == 400
     assert not (home / "asked").exists()
+
+
+def test_not_this_run_outlasts_a_no_and_is_not_suggested(tmux, postern, host, log):
+    postern.wrapper = ["env", "POSTERN_TEST_APPROVAL_SPEEDUP=100000"]
+    terminal = tmux()
+    terminal.postern("run", "--ask", "--", "sh", "-c", TWICE + "; curl -fs http://new.test/")
+    terminal.match(r"^  x +no, not this run")
+    terminal.type("x")
+    terminal.wait("first-56")
+    terminal.keys("Enter")
+    screen = terminal.wait("for details")
+    assert "second-56" in screen and "refused 3 requests" in screen and "allow = " not in screen
+    assert "to allow" not in screen and not postern.user_file.exists()
+    assert "new.test" not in postern("log", "--suggest").ok()
+    assert "you said no" in postern("log").ok() and "allow" not in postern("log").ok()
+    assert "no refused host is left" in postern("review").ok()
+    host.assert_saw_nothing()
+
+
+def test_never_needs_the_code_and_writes_a_denial(tmux, postern, host):
+    terminal = tmux()
+    terminal.postern("run", "--ask", "--", "sh", "-c", TWICE)
+    terminal.wait("no, never")
+    terminal.type("d")
+    terminal.wait("That was none of them")
+    terminal.type(terminal.match(r"^  (d\d{4})   no, never")[1])
+    terminal.wait("first-56")
+    terminal.keys("Enter")
+    terminal.wait("second-56")
+    assert postern.user_file.read_text() == "[network]\ndeny = new.test\n"
+    host.assert_saw_nothing()
+
+
+def test_never_leaves_the_ports_that_are_allowed(postern, host):
+    postern.config("[network]\nallow = new.test:22\n")
+    process = start(postern)
+    assert "[x] not this run  [d] never" in postern("review", input="d\n").ok()
+    assert process.wait() == 56 and "to allow" not in process.err
+    assert postern.user_file.read_text().endswith("deny = new.test:443\n")
+
+
+@pytest.mark.parametrize("variables, sequence", [
+    ({}, b"\a\x1b]9;postern: a request for new.test is waiting\a"),
+    ({"VTE_VERSION": "1"}, b"\a\x1b]777;notify;postern;a request for new.test is waiting\a"),
+    ({"TMUX": "1"},
+     b"\a\x1bPtmux;\x1b\x1b]9;postern: a request for new.test is waiting\a\x1b\\"),
+], ids=["usual", "vte", "tmux"])
+def test_a_question_notifies_even_where_no_prompt_fits(postern, cleanup, variables, sequence):
+    screen, terminal = os.openpty()
+    for each in screen, terminal:
+        cleanup.callback(os.close, each)
+    termios.tcsetwinsize(terminal, (3, 80))
+    process = postern.start("run", "--ask", *CURL.split(), stdout=terminal, stderr=terminal,
+                            env=variables)
+    shown = b""
+    while select.select([screen], [], [], 0.3 if sequence in shown else 30)[0]:
+        shown += os.read(screen, 4096)
+    assert sequence in shown and shown.count(b"\a") == 2 and WAITING.encode() in shown
+    postern("review", input="n\n").ok()
+    process.wait()
+
+
+def test_a_prompt_rings_the_bell_of_a_window_that_is_not_in_view(tmux, postern):
+    terminal = tmux()
+    terminal.postern("run", "--ask", "--", *CURL.split())
+    terminal.wait("postern asks")
+    assert terminal.tmux("display", "-p", "#{window_bell_flag}") == "1\n"

@@ -42,7 +42,7 @@ SHELLS = {"bash": ["bash", "-c", BASH, "bash"], "fish": ["fish", "--no-config", 
 
 
 def section(text, title):
-    return set(re.findall(r"^  (\S+)", text.split(f"{title}:\n")[1].split("\n\n")[0], re.M))
+    return set(re.findall(r"^  ([\w-]+)", text.split(f"{title}:\n")[1].split("\n\n")[0], re.M))
 
 
 @pytest.mark.parametrize("shell", SHELLS)
@@ -50,24 +50,40 @@ def test_completions_match_the_help(postern, home, workspace, shell):
     write(home / ".zshrc", ZSH_SETUP)
     write(workspace / "policy.ini")
     write(postern.user_file.parent / "presets/Work.2.ini")
+    write(postern.log.path, '{"v":1,"time":"2026-01-01T00:00:00Z","run":"0123abcd",'
+                            '"event":"allowed"}\n')
     commands = section(postern("--help").ok(), "Commands")
     assert {"run", "proxy", "log"} <= commands
+    postern.start("run", "sh", "-c", "echo ready; exec sleep 60").wait_output("ready")
+    run = postern("ps").ok().splitlines()[1].split()[0]
     expected = {
+        **{f"postern {each} {run[0]}": {run} for each in ("enter", "stop", "publish")},
+        "postern enter -- whoam": {"whoami"},
+        f"postern enter {run} -- whoam": {"whoami"},
         **{f"postern {each} --": section(postern(each, "--help").ok(), "Options")
            for each in commands},
         "postern pr": {each for each in commands if each.startswith("pr")},
         "postern run --mode ": {"network", "workspace", "strict"},
         "postern run --quiet --tier ": {"none", "proxy-only", "open"},
         "postern run --config pol": {"policy.ini"},
+        "postern config --command whoam": {"whoami"},
+        "postern run --env LOGNAM": {"LOGNAME"},
+        "postern allow --read pol": {"policy.ini"},
+        "postern log --run ": {"last", "0123abcd"},
         "postern run --allow @py": {"@pypi"},
         "postern allow @py": {"@pypi"},
         "postern presets py": {"pypi"},
         "postern presets Wo": {"Work.2"},
         "postern run --allow a.test whoam": {"whoami"},
+        "postern run --draft whoam": {"whoami"},
+        "postern apply --draft pol": {"policy.ini"},
         "postern run -- whoam": {"whoami"},
         "postern run --quiet postern pre": {"presets"},
     }
-    answers = postern.outside(*SHELLS[shell], *expected).ok().split("END\n")[:-1]
+    postern.run("--draft=tidy", "true").ok()
+    *answers, draft, _ = postern.outside(*SHELLS[shell], *expected,
+                                         "postern diff --draft=t").ok().split("END\n")
+    assert {word.removeprefix("--draft=") for word in draft.split()} == {"tidy"}
     offered = {line: {word for word in answer.split() if word.startswith(line.split(" ")[-1])}
                for line, answer in zip(expected, answers)}
     assert offered == expected

@@ -40,7 +40,7 @@ def test_config_gives_each_line_its_origin_and_loads_again(postern, tmp_path):
     ("[environment]\nset = DB=postgres://ada:hunter2@db.test API_TOKEN=hunter2", {}),
     ("[secret T]\nhosts = a.test\nfrom = hunter2", {}),
     ("", {"https_proxy": "http://ada:hunter2@proxy.test:8080"}),
-    ("", {"all_proxy": "socks5://ada:hunter2@proxy.test"}),
+    ("", {"all_proxy": "socks4://ada:hunter2@proxy.test"}),
 ])
 def test_config_prints_no_password(postern, text, variables):
     postern.config(text)
@@ -161,7 +161,7 @@ def test_a_workspace_loosens_only_with_the_content_that_was_trusted(postern, wor
     assert ".postern.ini:4: unlisted is not applied" in postern("trust", "--yes").stderr
     assert verdict(postern, "a.test") and not verdict(postern, "c.test")
 
-    for other in text + "\n", text.replace("b.test", "c.test"):
+    for other in text + "allow = c.test\n", text.replace("b.test", "c.test"):
         path.write_text(other)
         assert not verdict(postern, "a.test")
     path.write_text(text)
@@ -345,28 +345,13 @@ def test_a_file_is_at_most_64_mib(postern):
     assert "larger than 65536 KiB" in postern("check", "a.test").stderr
 
 
-def test_a_library_that_is_opened_late_and_cannot_be_is_named(postern, scratch):
-    for name in ("libidn2.so.0", "libpsl.so.5"):
-        write(scratch / name, "not a library")
-    postern.env["LD_LIBRARY_PATH"] = scratch
-    assert postern.run("--allow", "a.test", "true").returncode == 0
-    result = postern.run("--deny", "bücher.test", "true")
-    assert result.returncode == 125
-    assert "needs libidn2.so.0: install it, or write the xn-- form" in result.stderr
-    assert "not checked for public suffixes" in postern("allow", "*.github.io").stderr
-    assert postern("allow", "a.test").stderr == ""
-    assert "allows every host" in postern("allow", "*").stderr
-    said = postern("config", "--allow", ".b.test").stderr
-    assert "allows every host" in said and said.count("not checked") == 1
-
-
 def test_no_reload_opens_a_library_that_the_command_wrote(postern, workspace):
     (workspace / "lib").mkdir()
     run = postern.start("run", "sh", "-c", "echo junk >lib/libidn2.so.0; touch made; exec sleep 60",
                         env={"LD_LIBRARY_PATH": workspace / "lib"})
     wait_for((workspace / "made").exists, lambda: run.err)
     postern.config("[network]\ndeny = bücher.test\ntier = none\n")
-    wait_for(lambda: "next start" in run.err or "last good" in run.err, lambda: run.err)
+    wait_for(lambda: "next launch" in run.err or "last good" in run.err, lambda: run.err)
     assert "last good" not in run.err
 
 

@@ -61,6 +61,21 @@ def test_the_system_unit_permits_every_call_that_the_proxy_makes(postern, host, 
     assert made - permitted == set()
 
 
+def test_a_refusal_by_the_system_service_names_the_file_that_it_reads(postern, scratch):
+    unit = (CONTRIB / "systemd/postern-proxy.service").read_text()
+    settings = re.search(r"^Environment=(.*)", unit, re.M)[1].replace("%t", "%S").split()
+    env = dict(each.replace("%S", str(scratch)).split("=") for each in settings)
+    env["STATE_DIRECTORY"] = scratch / re.search(r"^StateDirectory=(.*)", unit, re.M)[1]
+    env["STATE_DIRECTORY"].mkdir()
+    proxy = postern.proxy(env=env)
+    _, head = proxy.request_tunnel("a.test:443")
+    for text in (head, proxy.process.wait_output("a.test").err):
+        assert f"under [network] in {postern.system_file}" in text
+        assert ".config" not in text and "postern allow" not in text
+    postern.system_config("[network]\nallow = a.test\n")
+    wait_for(lambda: proxy.status("a.test:443") == 200)
+
+
 def test_the_container_starts_with_the_kubernetes_policy(postern, host, cleanup):
     manifests = yaml.safe_load_all((CONTRIB / "container/kubernetes.yaml").read_text())
     policy = next(each for each in manifests if each["kind"] == "ConfigMap")["data"]["postern.ini"]
@@ -127,7 +142,8 @@ def test_the_mcp_example_wraps_a_stdio_server(postern, name):
     flags = entry["args"][:entry["args"].index("--")]
     message = '{"jsonrpc":"2.0","id":1,"method":"ping"}\n'
     result = postern.outside(entry["command"], *flags, "--", "sh", "-c", "cat; env >&2",
-                             input=message, env=dict.fromkeys(entry.get("env", []), "real-token"))
+                             input=message, env={name: "real-token" if "TOKEN" in name else value
+                                                 for name, value in entry.get("env", {}).items()})
     assert result.ok() == message
     assert "real-token" not in result.stderr
     assert all(f"{variable}=" in result.stderr for variable in entry.get("env", []))

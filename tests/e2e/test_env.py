@@ -46,10 +46,27 @@ def test_it_takes_every_option_of_the_proxy(postern):
 
 def test_bad_usage_prints_nothing_to_evaluate(postern):
     result = postern("env", "--shell", "csh")
-    assert (result.returncode, result.stdout) == (2, "") and "sh or fish" in result.stderr
+    assert (result.returncode, result.stdout) == (2, "") and "sh, fish, powershell" in result.stderr
     postern.config("[network]\nalow = a.test\n")
     result = postern("env")
     assert (result.returncode, result.stdout) == (2, "")
+
+
+def test_powershell_gets_only_ascii_and_no_quote_of_the_values(postern, home):
+    postern.config("[network]\nallow = .test\n[inspect api.test]\nallow = GET /\n")
+    output = postern("env", "--shell", "powershell",
+                     env={"XDG_STATE_HOME": home / "it's 100% é’$(x)"}).ok()
+    assert "$env:https_proxy = 'http://127.0.0.1:3128'\n" in output and output.isascii()
+    assert re.search(r"(?m)^\$env:SSL_CERT_FILE = \[uri\]::UnescapeDataString\('[^']*"
+                     r"/it%27s 100%25 %C3%A9%E2%80%99\$\(x\)/postern/[^']*'\)$", output)
+
+
+@pytest.mark.parametrize("folder", ["100%", "a!b", "é"])
+def test_cmd_gets_nothing_that_it_would_misread(postern, home, folder):
+    postern.config("[network]\nallow = .test\n[inspect api.test]\nallow = GET /\n")
+    assert 'set "https_proxy=http://127.0.0.1:3128"\r\n' in postern("env", "--shell", "cmd").ok()
+    result = postern("env", "--shell", "cmd", env={"XDG_STATE_HOME": home / folder})
+    assert (result.returncode, result.stdout) == (1, "") and "--shell powershell" in result.stderr
 
 
 def test_its_variables_never_become_an_upstream(postern):
@@ -152,8 +169,8 @@ def test_a_certificate_file_may_be_4_mib_and_no_more(postern, host, log, scratch
 def test_an_authority_that_cannot_sign_for_hosts_is_refused(postern, host, log, scratch):
     postern.config("[inspect api.test]\n")
     expired = host.ca.issue(scratch, "old", days=(-9, -1))
-    rsa = postern.outside("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj",
-                          "/CN=rsa", "-keyout", "-").ok()
+    rsa = postern.outside("openssl", "req", "-x509", "-config", "/dev/null", "-newkey", "rsa:2048",
+                          "-nodes", "-subj", "/CN=rsa", "-keyout", "-").ok()
     for pem, cause in [(expired.certificate.read_text() + expired.key.read_text(), "has expired"),
                        (rsa, "not an ECDSA key")]:
         write(log.path.parent / "proxy/authority.key", pem, 0o600)

@@ -8,6 +8,7 @@ import uuid
 import pytest
 
 from rig import proxy_of, running, wait_for, write
+from rig.messages import MESSAGES
 
 BRIEFLY = ("--set", "approval.timeout=1s")
 WAITING = "is waiting; answer in another terminal"
@@ -193,19 +194,19 @@ def test_outside_a_sandbox_it_says_so(postern):
 
 
 def test_the_channel_survives_bad_requests(postern, isolation):
-    out = postern.python("""
-import os, socket, subprocess
+    out = postern.python(MESSAGES + """
+import os, subprocess
 def ask(request, fds=()):
-    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as channel:
+    with message_socket() as channel:
         channel.connect(os.environ["POSTERN_SOCKET"])
         try:
-            socket.send_fds(channel, [request], fds)
-            return channel.recv(1)
+            send_message(channel, request, fds)
+            return receive_message(channel)[0][:1]
         except (ConnectionResetError, PermissionError):
             return b""
 print(ask(b"?"), ask(b"Eunended"), ask(b"E\\0"), ask(b"C\\xff\\0"), ask(b"Rrelative"))
 print(ask(b"C" + b"a" * 16383), ask(b"C" + b"a" * 16384), ask(b"Ca.test", [0]), flush=True)
-silent = [socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) for _ in range(8)]
+silent = [message_socket() for _ in range(8)]
 for each in silent:
     each.connect(os.environ["POSTERN_SOCKET"])
 print(subprocess.run(["postern", "check", "a.test"], stdout=subprocess.DEVNULL).returncode)
@@ -271,7 +272,7 @@ def test_a_prompt_that_no_longer_fits_is_taken_down(tmux, postern):
 
 
 def test_copies_of_the_log_that_are_held_inside_do_not_pile_up(postern):
-    out = postern.python("""
+    out = postern.python(MESSAGES + """
 import os, socket
 port = int(os.environ["https_proxy"].rsplit(":", 1)[1].strip("/"))
 for number in range(150):
@@ -280,10 +281,10 @@ for number in range(150):
         proxy.recv(1)
 copies = []
 for _ in range(17):
-    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as channel:
+    with message_socket() as channel:
         channel.connect(os.environ["POSTERN_SOCKET"])
-        channel.send(b"L")
-        copies += socket.recv_fds(channel, 1, 1)[1]
+        send_message(channel, b"L")
+        copies += receive_message(channel)[1]
     print(sum(os.fstat(each).st_size > 0 for each in copies))
 """, "--quiet").ok()
     assert out.split()[-3:] == ["15", "16", "16"]
@@ -301,13 +302,13 @@ def test_a_pregrant_can_be_taken_away_after_the_proxy_has_died(postern):
 
 
 def test_the_count_of_requests_starts_afresh_after_a_minute(postern):
-    out = postern.python("""
-import os, socket, time
+    out = postern.python(MESSAGES + """
+import os, time
 def is_turned_away():
-    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as channel:
+    with message_socket() as channel:
         channel.connect(os.environ["POSTERN_SOCKET"])
-        channel.send(b"Emalformed")
-        return b"too many requests" in channel.recv(99)
+        send_message(channel, b"Emalformed")
+        return b"too many requests" in receive_message(channel)[0]
 start = time.monotonic()
 while not is_turned_away():
     pass
@@ -319,8 +320,14 @@ print(time.monotonic() - start)
 
 
 def test_output_that_is_still_in_a_large_pipe_is_not_lost(postern, workspace, log):
-    code = ("import fcntl, os; fcntl.fcntl(1, fcntl.F_SETPIPE_SZ, 2 ** 20); "
-            "os.write(1, bytes(2 ** 20))")
+    # Pipe memory is capped for each user, and another test's tunnels may hold all of it for now.
+    code = """import contextlib, fcntl, os, time
+for _ in range(150):
+    with contextlib.suppress(PermissionError):
+        fcntl.fcntl(1, fcntl.F_SETPIPE_SZ, 2 ** 20)
+        break
+    time.sleep(0.1)
+os.write(1, bytes(2 ** 20))"""
     pregrant(postern, "python3 -Ic *")
     process = postern.start("run", "--", "postern", "escalate", "python3", "-Ic", code,
                             stdout=subprocess.PIPE)
@@ -336,3 +343,15 @@ def test_what_the_command_outside_has_started_ends_with_it(postern, home):
     wait_for(lambda: running(sleep))
     process.stop()
     wait_for(lambda: not running(sleep), "the child that ignores SIGTERM to end", timeout=5)
+
+
+def test_not_this_run_refuses_the_same_command_unasked(tmux, postern, proof):
+    terminal = tmux()
+    ask = f"postern escalate touch {proof}"
+    terminal.postern("run", "--", "sh", "-c", f"{ask}; {ask}; {ask}-other")
+    assert "never" not in terminal.wait("no, not this run")
+    terminal.type("x")
+    terminal.wait(f"touch {proof}-other")
+    terminal.type("n")
+    terminal.wait("the user said no for this run")
+    assert not proof.exists()

@@ -13,8 +13,9 @@ import pytest
 import degraded
 from attempts import (answers_of_the_filter, assert_all_work, assert_none_works,
                       assert_only_outside, inside, outside)
-from degraded import PYTHON, cap_landlock, on_kernels
+from degraded import ABI_TCP, ABI_UNIX, LANDLOCK_ABI, PYTHON, cap_landlock, on_kernels
 from rig import machine, wait_for, write
+from rig.processes import parent_of
 
 FETCH_BOTH = "curl -sS https://a.test/; curl -sS https://b.test/"
 
@@ -82,6 +83,7 @@ def test_a_shortage_is_no_reason_to_fall_back(postern, workspace, rule):
 
 def test_a_probe_that_hangs_is_given_up_and_is_no_reason_to_fall_back(postern, workspace):
     """The set-up fails at its first folder, and no one answers the probe's last call."""
+    postern.run("true").ok()  # makes the folders outside
     began = time.monotonic()
     result = postern.run("touch", "ran", env={"POSTERN_TEST_SETUP_SPEEDUP": 100},
                          wrapper=degraded.denying("mkdirat:EIO", "pivot_root:notify"))
@@ -96,7 +98,7 @@ def test_postern_inside_postern_widens_nothing(postern, isolation, abi, host):
     cap_landlock(postern, abi)
     result = postern.run("--allow", "a.test", "postern", "run", "--allow", "*",
                          "sh", "-c", FETCH_BOTH)
-    if (isolation, abi) == ("namespaces", 99):
+    if isolation == "namespaces" and abi >= ABI_UNIX:
         assert result.stdout == "hello from a.test\n"
     else:
         assert result.returncode == 125 and "outer sandbox" in result.stderr
@@ -108,7 +110,7 @@ def test_files_outside_keep_their_content_and_metadata(postern, fallback, abi, s
     cap_landlock(postern, abi)
     path = str(write(scratch / "file", "content"))
     (workspace / "link").symlink_to(path)
-    assert_only_outside(postern, {
+    statements = {
         "chmod": f"os.chmod({path!r}, 0o666)",
         "through a link": "os.chmod('link', 0o666)",
         "through dots": f"os.chmod('../../..{path}', 0o666)",
@@ -126,7 +128,11 @@ def test_files_outside_keep_their_content_and_metadata(postern, fallback, abi, s
         "truncate by open": f"os.open({path!r}, os.O_RDONLY | os.O_TRUNC)",
         "truncate by a bare open": f"os.open({path!r}, os.O_ACCMODE | os.O_TRUNC)",
         "write": f"open({path!r}, 'a')",
-    }, "--set", f"filesystem.read={scratch}")
+    }
+    assert_none_works(inside(postern, statements, "--set", f"filesystem.read={scratch}"))
+    unconfined = outside(postern, statements)
+    assert unconfined.pop("fchmodat2") in ("ok", "ENOSYS")  # new in Linux 6.6
+    assert_all_work(unconfined)
 
 
 def test_the_broker_lends_a_root_command_none_of_its_privileges(postern, fallback):
@@ -140,7 +146,9 @@ def test_the_broker_lends_a_root_command_none_of_its_privileges(postern, fallbac
         statements["mode"] = """os.chmod("the user's", 0o4777)"""
     results = inside(postern, statements, "--tier", "open", root=True, env={"HOME": "/tmp/root"},
                      cwd="/tmp/root/project")
-    assert results == dict.fromkeys(statements, "EPERM")
+    # When the suite is not started by root, its user namespace has no id 1.
+    no_id = {} if machine.STARTED_BY_ROOT else {"owner": "EINVAL", "group": "EINVAL"}
+    assert results == {**dict.fromkeys(statements, "EPERM"), **no_id}
 
 
 def test_the_broker_binds_no_privileged_port_for_a_root_command(postern, fallback):
@@ -245,10 +253,11 @@ def test_a_direct_connection_is_no_way_round_a_rule_on_addresses(postern, fallba
 
 
 def test_a_socket_for_ipv6_alone_is_judged_and_logged_too(postern, fallback, host, log):
-    assert_all_work(inside(postern, {"connect": f"""
+    has_ipv6 = LANDLOCK_ABI >= ABI_TCP
+    assert inside(postern, {"connect": f"""
 s = socket(AF_INET6); s.setsockopt(IPPROTO_IPV6, IPV6_V6ONLY, 1)
-s.connect(({host.V6!r}, 80)); s.recv(1)"""}))
-    assert log.records(event="refused", host=host.V6, port=80)
+s.connect(({host.V6!r}, 80)); s.recv(1)"""}) == {"connect": "ok" if has_ipv6 else "EAFNOSUPPORT"}
+    assert bool(log.records(event="refused", host=host.V6, port=80)) == has_ipv6
 
 
 # With IP_MINTTL at 255 a socket ignores the answer to its SYN, and so never arrives.
@@ -296,7 +305,8 @@ def test_a_containers_resolver_is_not_reached_by_listening_in_its_place(postern,
         f"add rule ip dns out tcp dport 53 dnat to 127.0.0.11:{server.getsockname()[1]}")
     cleanup.callback(nft, "delete table ip dns")
     assert_only_outside(postern, {
-        "connect": "s = serve(AF_INET, ('127.0.0.11', 53)); create_connection(s.getsockname())"})
+        "connect": "s = serve(AF_INET, ('127.0.0.11', 53)); "
+                   "create_connection(s.getsockname()).getpeername()[1] == 53 or os.close(-1)"})
     server.settimeout(10)
     server.accept()[0].close()
 
@@ -321,10 +331,11 @@ if s.getsockopt(SOL_SOCKET, SO_BINDTODEVICE, 16) == b'lo\\0':
     raise OSError('pinned')"""
 
 
-@pytest.mark.parametrize("abi, result", [(99, "pinned"), (4, "pinned"), (3, "EAFNOSUPPORT")])
-def test_a_link_local_address_unpins_no_socket(postern, fallback, host, abi, result):
+@on_kernels(4, 3)
+def test_a_link_local_address_unpins_no_socket(postern, fallback, host, abi):
     """The broker no longer knows a socket that has listened, as if it had been swapped in time."""
     cap_landlock(postern, abi)
+    result = "pinned" if abi >= ABI_TCP else "EAFNOSUPPORT"
     statements = {"new": "s = socket(AF_INET6)" + BIND_TO_A_LINK,
                   "used": "s = serve(AF_INET6, ('::', 0)); s.shutdown(SHUT_RD)" + BIND_TO_A_LINK}
     assert inside(postern, statements) == dict.fromkeys(statements, result)
@@ -337,12 +348,15 @@ def test_only_plain_tcp_sockets_are_made(postern, fallback):
 
 
 def test_landlock_stops_a_tcp_socket_that_passes_for_a_unix_one(postern, fallback, cleanup):
-    """Without getxattr the broker cannot tell, as if the descriptor had been swapped in time."""
+    """Without getxattr the broker cannot tell, as if the descriptor had been swapped in time.
+
+    Where Landlock does not guard Unix sockets, the broker lets no connect go on in the kernel.
+    """
     server = cleanup.enter_context(socket.create_server(("127.0.0.1", 0)))
     statement = ("s = serve(AF_INET, ('127.0.0.1', 0)); c = create_connection(s.getsockname()); "
                  f"call('connect', c.fileno(), bytes(16), 16); c.connect({server.getsockname()})")
     assert inside(postern, {"again": statement}, wrapper=degraded.denying("getxattr:ENOTSUP")) == {
-        "again": "EACCES"}
+        "again": "EACCES" if LANDLOCK_ABI >= ABI_UNIX else "EISCONN"}
 
 
 def test_a_socket_takes_no_source_route(postern, fallback):
@@ -417,11 +431,13 @@ listener = ctypes.CDLL(None, use_errno=True).syscall(number, 1, 8, program)
 print("a listener of its own:", listener >= 0 or os.strerror(ctypes.get_errno()), end=".")
 """, stdin=subprocess.PIPE)
     init = int(wait_for(lambda: process.out.endswith("\n") and process.out))
-    held = [init, *(pid for pid in process.children() if os.getsid(pid) == pid)]
+    broker = parent_of(init)
+    held = [init, parent_of(broker)]
     for pid in held:
         os.kill(pid, signal.SIGSTOP)
     try:
         process.stop(signal.SIGKILL)
+        wait_for(lambda: ") Z " in Path(f"/proc/{broker}/stat").read_text(), "the broker to end")
         os.write(process.stdin.fileno(), b"\n")
         wait_for(lambda: process.out.endswith("."), process.describe)
         assert "Function not implemented" in process.out and "own: Device or" in process.out
@@ -507,15 +523,17 @@ def test_the_number_of_connects_that_wait(postern, fallback, count, result):
     cap_landlock(postern, 5)
     assert inside(postern, {"one more": f"""
 import threading, time
-full, free = socket(AF_UNIX), serve(AF_UNIX, 'free')
-full.bind('full'); full.listen(0); socket(AF_UNIX).connect('full')
+full, slow = socket(AF_UNIX), socket(AF_UNIX)
+for server, name in (full, 'full'), (slow, 'slow'):
+    server.bind(name); server.listen(0); socket(AF_UNIX).connect(name)
 number = str(seccomp.seccomp_syscall_resolve_name(b'connect'))
 for _ in range({count}):
     (thread := threading.Thread(target=socket(AF_UNIX).connect, args=['full'], daemon=True)).start()
     while open(f'/proc/self/task/{{thread.native_id}}/syscall').read().split()[0] != number:
         time.sleep(0.0001)
 sys.kept = full
-talk(free)"""}) == {"one more": result}
+threading.Timer(0.5, slow.accept).start()
+socket(AF_UNIX).connect('slow')"""}) == {"one more": result}
 
 
 def test_the_number_of_connections_on_their_way_to_the_proxy(postern, fallback):

@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 from rig import wait_for, write
+from rig.machine import SYSTEM_BUNDLE
 from rig.services import make_repository
 
 KEY = "-----BEGIN PRIVATE KEY-----\nsesame\n"
@@ -160,7 +161,8 @@ def test_too_many_guards_stop_the_launch(postern):
 
 def test_npm_and_pip_use_private_caches(postern, isolation, registry, home):
     write("package.json", "{}")
-    postern.sh(f"""set -e; npm install --no-audit --registry {registry.npm} greeting
+    postern.sh(f"""set -e; export npm_config_cafile={SYSTEM_BUNDLE} PIP_CERT={SYSTEM_BUNDLE}
+        npm install --no-audit --registry {registry.npm} greeting
         /usr/bin/python3 -m venv .venv; .venv/bin/pip install -qi {registry.pip} greeting
         test -d ~/.npm/_cacache; .venv/bin/python -c 'import greeting'; node -r greeting -e 0""",
                "--allow", registry.HOST, timeout=180).ok()
@@ -219,20 +221,11 @@ def test_writable_git_commits_but_keeps_its_controls(postern, repository, worksp
     tree, git = home / "w" if linked else workspace, workspace / ".git"
     write(tree / ".env", "sesame")
     result = postern.sh(f"""echo >n && git add -A && git commit -m c && echo >m && git stash -u &&
-        ! touch {git}/hooks/x && ! git config a.b c && ! mv .git g && echo /x >{git}/commondir""",
+        ! touch {git}/hooks/x && git config a.b c && ! mv .git g && echo /x >{git}/commondir""",
                         *fs("git=writable"), cwd=tree)
     assert result.returncode == 0 and "commondir aside" in result.stderr, result.stderr
+    assert "[a]" not in (git / "config").read_text()
     assert postern.outside("git", "ls-files", cwd=tree).ok().split() == ["f", "n"]
-
-
-def test_a_tracked_hidden_file_is_named_with_fixes_that_work(postern, repository):
-    script = "echo >>f && git add -A && git commit -am c && echo >>f && git stash -u"
-    result = postern.sh(script, *fs("git=writable"))
-    assert result.returncode != 0 and ".env.test is hidden but tracked" in result.stderr
-    postern.sh(script, *fs("git=writable", "read=.env.test")).ok()
-    postern.outside("git", "update-index", "--skip-worktree", ".env.test").ok()
-    result = postern.sh(script, *fs("git=writable"))
-    assert result.returncode == 0 and "tracked" not in result.stderr, result.stderr
 
 
 def test_hidden_files_are_ignored_under_a_global_excludes_file(postern, home):
@@ -274,10 +267,11 @@ def test_submodules_commit_but_keep_their_controls(postern, repository, workspac
     source = make_repository(scratch / "source.git")
     postern.outside("git", "-c", "protocol.file.allow=always", "submodule", "add", source,
                     "lib/m").ok()
-    script = "git commit --allow-empty -m c && ! git config a.b c && ! rm .git"
+    script = "git commit --allow-empty -m c && git config a.b c && ! rm .git"
     for options in ([], ["--workspace", "."]):
         postern.sh(script, *options, *fs("git=writable"), cwd=workspace / "lib/m").ok()
     postern.sh(f"cd lib/m && {script}", *fs("git=writable")).ok()
+    assert "[a]" not in (workspace / ".git/modules/lib/m/config").read_text()
 
 
 def test_a_new_commondir_is_moved_aside_during_the_run(postern, isolation, repository):

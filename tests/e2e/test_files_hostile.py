@@ -107,21 +107,20 @@ def test_a_proxy_password_is_left_out_of_the_copied_git_config(postern, home):
     assert postern.sh("git config --global -l").ok() == "user.name=Ada\n"
 
 
-def test_a_workspace_that_has_outgrown_the_scan_is_refused_until_that_is_accepted(postern):
-    postern.python("import os\nfor _ in range(20): os.mkdir('d' * 250); os.chdir('d' * 250)").ok()
-    result = postern.run("true")
-    assert result.returncode == 125 and "clean --here" in result.stderr
-    postern("clean", "--here").ok()
-    for _ in range(2):
-        result = postern.run("true")
-        assert result.returncode == 0 and "may not be hidden" in result.stderr
-    assert postern.sh("true", *fs("hide=*.db")).returncode == 125
-    postern.outside("rm", "-r", "d" * 250).ok()
+def test_a_folder_too_deep_to_search_is_hidden_whole_and_named(postern):
+    descend = "import os\nfor _ in range(25): os.mkdir('d' * 200); os.chdir('d' * 200)"
+    postern.outside("python3", "-c", descend + "\nopen('.env', 'w').write('sesame')").ok()
+    result = postern.sh("find . -name .env -execdir cat {} +; ls -d d*/d*")
+    postern.outside("rm", "-r", "d" * 200).ok()
+    assert result.returncode == 0 and result.stdout == f"{'d' * 200}/{'d' * 200}\n"
+    assert "is hidden whole" in result.stderr and "d" * 200 in result.stderr
 
 
 def test_a_file_that_cannot_be_moved_aside_does_not_shield_another(postern):
     postern.outside("sh", "-ec", "git init -q a; git init -q b/c").ok()
-    run = postern.start("run", *fs("git=writable"), "sh", "-c", "touch up; exec sleep 600")
+    # Only in the fallback is init kept out of a locked folder.
+    run = postern.start("run", *fs("git=writable"), "--set", "sandbox.isolation=fallback",
+                        "sh", "-c", "touch up; exec sleep 600")
     wait_for(lambda: os.path.exists("up"))
     os.chmod("a", 0)
     write("b/c/.git/commondir")
@@ -182,12 +181,12 @@ def make_submodules(*names):
 def test_a_folder_of_submodules_cannot_be_made_to_pass_for_one(postern, mark):
     make_submodules("lib/m")
     postern.sh(f"touch .git/modules/lib/{mark}", *fs("git=writable")).ok()
-    postern.sh("! test -w .git/modules/lib/m/config", *fs("git=writable")).ok()
+    postern.sh("test -L .git/modules/lib/m/config", *fs("git=writable")).ok()
 
 
 def test_a_submodule_called_config_does_not_shield_its_neighbours(postern):
     make_submodules("lib/m", "lib/config")
-    postern.sh("cd .git/modules/lib; ! test -w m/config && ! test -w config/config && "
+    postern.sh("cd .git/modules/lib; test -L m/config && test -L config/config && "
                "test -w config/HEAD", *fs("git=writable")).ok()
 
 
@@ -203,7 +202,7 @@ def test_a_new_file_cannot_be_kept_out_of_the_report(postern):
     deep = "import os\nfor _ in range(20): os.mkdir('d' * 250); os.chdir('d' * 250)"
     assert "x is now locked" in postern.sh("mkdir -p x/.vscode; chmod 311 x").stderr
     assert "locked" not in postern.sh("true").stderr
-    assert "may have been missed" in postern.python(deep).stderr
+    assert "is now locked or too deep" in postern.python(deep).stderr
     postern.outside("sh", "-c", "chmod 700 x; rm -r x d*").ok()
 
 
@@ -230,8 +229,8 @@ def add_linked_worktree(postern, scratch):
 def test_a_linked_worktrees_submodule_keeps_its_controls_and_hooks(postern, scratch):
     tree = add_linked_worktree(postern, scratch)
     module = scratch / "main/.git/worktrees/tree/modules/m"
-    script = f"for f in {module}/HEAD {module}/config m/hooks/a; do test -w $f; echo $?; done"
-    assert postern.sh(script, *fs("git=writable"), cwd=tree).ok().split() == ["0", "1", "1"]
+    script = f"for f in {module}/HEAD {module}/config m/hooks/a; do find $f -type f -writable; done"
+    assert postern.sh(script, *fs("git=writable"), cwd=tree).ok().split() == [f"{module}/HEAD"]
 
 
 def test_a_repository_cannot_be_made_to_look_false(postern, scratch):
@@ -241,7 +240,8 @@ def test_a_repository_cannot_be_made_to_look_false(postern, scratch):
     postern.sh(f"cd {main}; mv HEAD H; mv objects o; echo HEAD >{module}/gitdir", *flags,
                cwd=tree).ok()
     for place, repository in (tree, main), (tree / "m", module):
-        result = postern.sh(f"find hooks/a {repository}/config -writable", *flags, cwd=place)
+        result = postern.sh(f"find hooks/a {repository}/config -type f -writable", *flags,
+                            cwd=place)
         assert result.ok() == "" and "point back" not in result.stderr
 
 
@@ -351,15 +351,17 @@ def test_a_path_folder_does_not_show_what_a_lock_kept_from_the_scan(postern, wor
 
 
 @pytest.mark.parametrize("decoy", ["true", "mkdir -p ~/src/app", "mv ~/other ~/src"])
-def test_moving_the_workspace_in_the_private_home_does_not_shake_off_the_patrol(
+def test_moving_the_workspace_in_the_private_home_does_not_shake_off_the_watcher(
         postern, home, decoy):
     secret = write(home / "src/app/.env", "old")
     write(home / "other/app/a")
     run = postern.start("run", "--workspace", secret.parent, *fs("read=~/other/app"), "sh", "-c",
-                        f"mv ~/src ~/moved; {decoy}; echo moved; sleep 60", cwd=secret.parent)
+                        f"mv ~/src ~/moved; {decoy}; echo moved; until [ -e go ]; do sleep 0.01; "
+                        "done; while cat .env; do sleep 0.01; done", cwd=secret.parent)
     wait_for(lambda: run.out or run.err)
     write(home / "new", "sesame").rename(secret)
-    assert run.wait() == 125 and "cannot be covered again" in run.err
+    write(secret.parent / "go")
+    assert run.wait() == 0 and "cat: .env" in run.err
 
 
 def test_a_workspace_that_the_host_renames_stays_in_use(postern, home):

@@ -32,23 +32,51 @@ def test_the_scan_takes_200000_folders(postern, roomy):
     assert not is_searched_whole(postern, roomy)
 
 
-def test_the_scan_takes_64_mib_of_folder_paths(postern, roomy):
-    deep, left = roomy, 64 * MIB - 1  # each path counts with the NUL that ends it
-    for depth in range(1, 16):
+def fill_with_paths(top):
+    """Makes folders whose paths have 64 MiB in all, and returns the last."""
+    deep, left = top, 64 * MIB - 1  # each path counts with the NUL that ends it
+    for depth in range(1, 14):
         deep, left = deep / ("d" * 249), left - 250 * depth
         deep.mkdir()
     folder = os.open(deep, os.O_PATH)
-    for number in range(left // 4000):
+    for number in range(left // 3500):
         os.mkdir(f"{number:0249}", dir_fd=folder)
     os.close(folder)
-    left %= 4000
+    left %= 3500
     while left > 0:
-        last = roomy / str(left).ljust(min(left, 200) - 1, "x")
+        last = top / str(left).ljust(min(left, 200) - 1, "x")
         last.mkdir()
         left -= len(last.name) + 1
-    assert left == 0 and is_searched_whole(postern, roomy)
+    assert left == 0
+    return last
+
+
+def test_the_scan_takes_64_mib_of_folder_paths(postern, roomy):
+    last = fill_with_paths(roomy)
+    assert is_searched_whole(postern, roomy)
     last.rename(f"{last}x")
     assert not is_searched_whole(postern, roomy)
+
+
+def test_a_workspace_that_has_outgrown_the_scan_is_refused_until_that_is_accepted(postern, roomy):
+    fill_with_paths(roomy)
+    assert "may have been missed" in postern.run("mkdir", "more", cwd=roomy).stderr
+    result = postern.run("true", cwd=roomy)
+    assert result.returncode == 125 and "clean --here" in result.stderr
+    postern("clean", "--here", cwd=roomy).ok()
+    for _ in range(2):
+        result = postern.run("true", cwd=roomy)
+        assert result.returncode == 0 and "may not be hidden" in result.stderr
+    assert postern.sh("true", *fs("hide=*.db"), cwd=roomy).returncode == 125
+
+
+@pytest.mark.parametrize("length, hidden", [(3583, False), (3584, True)])
+def test_the_scan_enters_a_folder_whose_path_has_3583_bytes(postern, workspace, length, hidden):
+    deep = workspace
+    while (left := length - len(str(deep)) - 1) > 0:
+        deep /= "d" * (left if left <= 255 else 200)
+    path = write(deep / "plain", "sesame")
+    assert len(str(deep)) == length and readable(postern, [path]) == [str(path)] * (not hidden)
 
 
 def test_the_first_mib_of_a_file_is_searched_for_a_key(postern):
@@ -141,15 +169,6 @@ def test_16_moves_are_told(postern):
     move = "echo >.git/commondir; while test -e .git/commondir; do sleep 0.01; done"
     result = postern.sh(f"for n in $(seq 20); do {move}; done", *fs("git=writable"))
     assert result.returncode == 0 and result.stderr.count("moved the new") == 16
-
-
-def test_32_hidden_files_are_looked_for_in_an_index_of_64_mib(postern):
-    for number in range(33):
-        write(f".env.{number:02}")
-    postern.outside("sh", "-ec", "git init -q; git add -A").ok()
-    for extra, count in ((0, 32), (1, 0)):
-        os.truncate(".git/index", 64 * MIB + extra)
-        assert postern.sh("true", *fs("git=writable")).stderr.count("but tracked") == count
 
 
 def test_a_git_config_of_1_mib_is_read(postern):

@@ -1,5 +1,6 @@
 """Who may use a shared proxy: source ranges, passwords, certificates and caps."""
 import base64
+import concurrent.futures
 import signal
 import socket
 import ssl
@@ -8,7 +9,7 @@ import time
 import pytest
 
 from rig import Authority, free_port, wait_for, write
-from rig.peers import catch_up
+from rig.peers import catch_up, drain
 from rig.postern import read_head
 
 PASSWORDS = {"ci": "c1:päss word", "docs": "d0cs"}
@@ -61,6 +62,37 @@ def test_a_client_gets_the_common_rules_and_its_own(postern, log):
                 for name in ("common.test", "ci.test", "bad.ci.test")] == expected
     log.wait(event="refused", host="ci.test", client="docs")
     log.wait(event="allowed", host="ci.test", client="ci")
+
+
+def socks_login(link, login):
+    parts = [bytes([len(each)]) + each for each in login.encode().split(b":", 1)]
+    link.sendall(b"\5\1\2\1" + b"".join(parts))
+    return drain(link, 4)[3] == 0
+
+
+@pytest.mark.parametrize("protocol", ["http", "socks"])
+def test_wrong_passwords_slow_their_address_and_no_other_client(postern, protocol):
+    postern.config(CLIENTS)
+    proxy = postern.proxy("--set", "proxy.workers=2", env={"POSTERN_TEST_PROXY_SPEEDUP": "3"})
+
+    def attempt(login, source="127.0.0.1"):
+        began = time.monotonic()
+        with socket.create_connection(("127.0.0.1", proxy.port), 30, (source, 0)) as link:
+            passed = (socks_login(link, login) if protocol == "socks"
+                      else " 200 " in connect(link, "common.test:7", login))
+        return passed, time.monotonic() - began
+
+    with concurrent.futures.ThreadPoolExecutor(300) as pool:
+        guesses = [pool.submit(attempt, f"docs:guess{each}") for each in range(300)]
+        wait_for(lambda: sum(each.done() for each in guesses) >= 11)
+        others = [attempt("docs:d0cs", "127.0.0.2"), attempt(f"ci:{PASSWORDS['ci']}")]
+        assert all(passed and seconds < 1 for passed, seconds in others)
+        # A quick answer to the right one would tell as much as a quick one to the others.
+        assert attempt("docs:d0cs")[1] > 1
+        assert not any(each.result()[0] for each in guesses)
+        assert sum(each.result()[1] > 1.5 for each in guesses) > 270
+    passed, seconds = attempt("docs:d0cs")
+    assert passed and seconds > 0.1
 
 
 def test_an_unknown_client_gets_407_and_reaches_nothing(postern, host, log):
@@ -268,8 +300,8 @@ class TestTlsListener:
             assert kept.recv(1) == b"!"
 
     def test_the_key_may_be_rsa(self, postern):
-        postern.outside("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj",
-                        "/CN=proxy", "-addext", "subjectAltName=IP:127.0.0.1",
+        postern.outside("openssl", "req", "-x509", "-config", "/dev/null", "-newkey", "rsa:2048",
+                        "-nodes", "-subj", "/CN=proxy", "-addext", "subjectAltName=IP:127.0.0.1",
                         "-keyout", self.server.key, "-out", self.server.certificate).ok()
         context = ssl.create_default_context(cafile=self.server.certificate)
         with context.wrap_socket(postern.proxy().connect(), server_hostname="127.0.0.1") as link:

@@ -12,7 +12,9 @@ from pathlib import Path
 import pytest
 
 from rig import wait_for, write
+from rig.peers import is_sanitized
 from rig.postern import read_head
+from rig.processes import IS_EMULATED
 
 pytestmark = pytest.mark.tls
 
@@ -38,7 +40,7 @@ def start(postern, config):
     return proxy
 
 
-def open_tls(postern, proxy, name="api.test", protocols=("h2", "http/1.1")):
+def open_tls(postern, proxy, name="api.test", protocols=("http/1.1",)):
     context = ssl.create_default_context(cafile=authority(postern))
     context.set_alpn_protocols(protocols)
     return context.wrap_socket(proxy.tunnel("api.test:443"), server_hostname=name)
@@ -264,7 +266,8 @@ def test_a_hosts_certificates_may_fill_16_kib(postern, host, scratch, size, stat
     assert size <= actual < size + 40
     port = host.serve(host.site, tls=identity.server_context())
     postern.config(NETWORK + "[inspect api.test]\n")
-    reply = postern.sh(f"curl -si --suppress-connect-headers https://api.test:{port}/").ok()
+    reply = postern.sh(f"curl -si --http1.1 --suppress-connect-headers "
+                       f"https://api.test:{port}/").ok()
     assert reply.startswith(f"HTTP/1.1 {status} "), reply
     assert status == 200 or "over 16 KiB" in reply, reply
 
@@ -319,6 +322,31 @@ def test_a_wildcard_rsa_certificate_behind_an_intermediate(postern, host, scratc
     assert postern.sh(f"{STATUS} https://{name}:{port}/").stdout == f"{status} "
 
 
+@pytest.mark.parametrize("constrained, alone", [("root", True), ("root", False), ("middle", True)])
+def test_critical_name_constraints_are_named_as_the_cause(postern, host, scratch, constrained,
+                                                          alone):
+    issuer = []
+    for subject in ("root", "middle", "leaf"):
+        extensions = ["-addext", "subjectAltName=DNS:api.test" if subject == "leaf"
+                      else "basicConstraints=critical,CA:true"]
+        if subject == constrained:
+            extensions += ["-addext", "nameConstraints=critical,permitted;DNS:test"]
+        postern.outside("openssl", "req", "-x509", "-config", "/dev/null", "-newkey", "ec",
+                        "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-subj", f"/CN={subject}",
+                        *extensions, *issuer, "-keyout", f"{subject}.key", "-out", f"{subject}.pem",
+                        cwd=scratch).ok()
+        issuer = ["-CA", f"{subject}.pem", "-CAkey", f"{subject}.key"]
+    chain = "".join((scratch / f"{each}.pem").read_text() for each in ("leaf", "middle"))
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(write(scratch / "chain.pem", chain), scratch / "leaf.key")
+    roots = write(scratch / "roots.pem",
+                  (scratch / "root.pem").read_text() + ("" if alone else host.ca.pem))
+    postern.config(NETWORK + f"[inspect api.test]\n[tls]\nca = {roots}\n")
+    result = postern.sh(f"curl -sf https://api.test:{host.serve(host.site, tls=context)}/")
+    assert result.returncode != 0 and "critical name constraints" in result.stderr
+    assert host.requests == []
+
+
 def test_a_host_with_only_tls_1_3_works_or_the_build_is_blamed(postern, host, scratch):
     context = host.ca.issue(scratch, "api.test").server_context()
     context.minimum_version = ssl.TLSVersion.TLSv1_3
@@ -371,8 +399,8 @@ def test_a_gigabyte_passes_in_constant_memory(postern, host):
 
     download(1 << 22)
     before = peak_memory(proxy)
-    # Sanitizers make it take a minute; an eighth would still show a body that is being held.
-    download(1 << 27 if b"__asan_init" in Path(postern.path).read_bytes() else 1 << 30)
+    # With sanitizers or emulation it takes minutes. An eighth still shows a body that is held.
+    download(1 << 27 if is_sanitized() or IS_EMULATED else 1 << 30)
     port = host.serve(lambda _: host.site.release.wait(), tls=True)
     context = ssl.create_default_context(cafile=authority(postern))
     with context.wrap_socket(proxy.tunnel(f"api.test:{port}"), server_hostname="api.test") as link:

@@ -2,13 +2,16 @@
 import os
 import resource
 import signal
+import socket
 import subprocess
+import time
 
 import pytest
 
 from attempts import assert_none_works, inside
 from degraded import PYTHON, denying, nested
 from rig import running, write
+from rig.machine import RUNTIME
 
 
 def limit(**values):
@@ -47,6 +50,28 @@ def test_memory(postern, isolation):
     postern.python(grow.format(40), *limit(memory="64M")).ok()
     result = postern.python(grow.format(65), *limit(memory="64M"))
     assert result.returncode != 0 and "memory = 64M" in result.stderr
+
+
+def test_a_cap_for_each_process_is_announced(postern, isolation):
+    assert "each process" not in postern.run(*limit(cpu="9s"), "true").stderr
+    said = postern.run(*limit(memory="64M"), "true").stderr
+    assert "memory limit holds for each process" in said and "no systemd of yours answers" in said
+
+
+@pytest.mark.parametrize("script, cause, seconds", [
+    ("echo Access denied >&2; exit 1", "gave no scope: Access denied", 0),
+    ("exit 0", "did not start a scope within 10 s", 10 / 20),
+], ids=["refuses", "does-nothing"])
+def test_a_systemd_that_gives_no_scope_leaves_the_rlimit(postern, scratch, cleanup, script, cause,
+                                                         seconds):
+    """tests/vm has the real one."""
+    cleanup.enter_context(socket.create_server(str(RUNTIME / "bus"), family=socket.AF_UNIX))
+    write(scratch / "bin/busctl", f"#!/bin/sh\n{script}\n", 0o755)
+    began = time.monotonic()
+    result = postern.sh("ulimit -d", *limit(memory="64M"),
+                        env={"PATH": f"{scratch}/bin:/usr/bin", "POSTERN_TEST_SCOPE_SPEEDUP": 20})
+    assert seconds <= time.monotonic() - began < 9
+    assert result.ok() == "65536\n" and cause in result.stderr
 
 
 @pytest.mark.parametrize("argv", [["node", "-p", "6 * 7"], ["java", "Answer.java"]],
@@ -92,7 +117,7 @@ def test_the_default_cap_is_on_top_of_more_than_65535_threads(postern, scratch):
     postern.wrapper = nested(f"mount --bind {load} /proc/loadavg", "--mount")
     hard = resource.getrlimit(resource.RLIMIT_NPROC)[1] % 2**64
     assert int(postern.sh("bash -c 'ulimit -u'", "--set", "sandbox.isolation=fallback").ok()) == (
-        min(hard, 65536 + 2 + 8192))
+        min(hard, 65536 + 4 + 8192))
 
 
 def test_a_command_that_fails_near_the_limit_on_processes_is_told_the_key(postern, isolation):
@@ -121,10 +146,18 @@ def cgroup(postern, scratch):
     return scratch / "user/run"
 
 
+def init_of(process):
+    (init,) = [pid for pid in process.children() if pid in running("postern-init")]
+    return init
+
+
 def test_a_cgroup_gets_the_limits_and_keeps_a_lower_cap_of_the_callers(postern, cgroup):
-    assert postern.sh("ulimit -d", *limit(memory="64M", processes=99)).ok() == "unlimited\n"
+    process = postern.start("run", *limit(memory="64M", processes=99), "sh", "-c",
+                            "ulimit -d; read go", stdin=subprocess.PIPE).wait_output("unlimited")
     assert {each.name: int(each.read_text()) for each in cgroup.iterdir()} == {
-        "cgroup.procs": 0, "memory.max": 64 << 20, "memory.swap.max": 0, "pids.max": 50}
+        "cgroup.procs": init_of(process), "memory.max": 64 << 20, "memory.swap.max": 0,
+        "pids.max": 50}
+    assert "each process" not in process.err
 
 
 @pytest.mark.parametrize("name, text, words", [
@@ -156,8 +189,7 @@ def test_memory_is_named_when_the_kernel_picks_init_to_kill(postern, cgroup):
     process = postern.start("run", *limit(memory="64M"), "sh", "-c", "echo up; read go",
                             stdin=subprocess.PIPE).wait_output("up")
     write(cgroup / "memory.events", "oom_kill 1\n")
-    (init,) = [pid for pid in process.children() if pid in running("postern-init")]
-    os.kill(init, signal.SIGKILL)
+    os.kill(init_of(process), signal.SIGKILL)
     assert process.wait(30) == 137 and "memory = 64M" in process.err
 
 

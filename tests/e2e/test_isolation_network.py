@@ -6,7 +6,8 @@ import subprocess
 import pytest
 
 from attempts import assert_all_work, assert_none_works, inside, outside
-from degraded import (PYTHON, WITHOUT_IPV6, WITHOUT_NFTABLES, cap_landlock, on_kernels)
+from degraded import (ABI_TCP, LANDLOCK_ABI, PYTHON, WITHOUT_IPV6, WITHOUT_NFTABLES, cap_landlock,
+                      on_kernels)
 from rig import free_port, wait_for
 from rig.host import RESOLVER
 
@@ -60,7 +61,7 @@ def test_only_the_proxy_tier_sets_the_variables(postern, isolation):
         return dict(line.split("=", 1) for line in lines if "_proxy=" in line.lower())
 
     found = variables("proxy-only")
-    assert found["no_proxy"] == found["NO_PROXY"] == "localhost,127.0.0.1,::1"
+    assert found["no_proxy"] == found["NO_PROXY"] and found["no_proxy"].startswith("localhost,")
     (url,) = {found[name] for name in ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")}
     assert re.fullmatch(r"http://127\.0\.0\.1:\d+", url)
     assert variables("none") == {}
@@ -144,7 +145,7 @@ def test_servers_inside_are_reached_inside(postern, isolation, abi):
                    "c.close()\ntry: p.recv(1); os.close(-1)\nexcept ConnectionResetError: pass",
         "lookups": "getaddrinfo('localhost', 80, AF_INET, flags=AI_ADDRCONFIG)",
     })
-    if (isolation, abi) == ("fallback", 3):
+    if isolation == "fallback" and abi < ABI_TCP:
         assert results.pop("ipv6") == results.pop("dual stack") == "EAFNOSUPPORT"
     assert_all_work(results)
 
@@ -164,7 +165,11 @@ def test_a_server_inside_is_not_reached_from_another_host(postern, isolation, ho
 
 
 def test_literal_addresses_are_judged_and_logged(postern, isolation, host, log):
-    for address, url in (host.V4, f"http://{host.V4}/"), (host.V6, f"http://[{host.V6}]/"):
+    urls = {host.V4: f"http://{host.V4}/", host.V6: f"http://[{host.V6}]/"}
+    if isolation == "fallback" and LANDLOCK_ABI < ABI_TCP:
+        result = postern.run("--allow", urls[host.V6], *DIRECT, urls.pop(host.V6))
+        assert result.returncode != 0 and "no IPv6 sockets" in result.stderr
+    for address, url in urls.items():
         host.forget()
         assert postern.run(*DIRECT, url).returncode != 0
         host.assert_saw_nothing()

@@ -1,6 +1,8 @@
 """The confined process: its status, privileges, system calls, tools and end."""
+import contextlib
 import ctypes
 import os
+import re
 import platform
 import signal
 import subprocess
@@ -12,8 +14,9 @@ import pytest
 
 from attempts import (answers_of_the_filter, assert_all_work, assert_none_works,
                       assert_only_outside, inside, outside)
-from degraded import PYTHON, cap_landlock, denying, on_kernels
+from degraded import ABI_SIGNALS, LANDLOCK_ABI, PYTHON, cap_landlock, denying, on_kernels
 from rig import running, wait_for, write
+from rig.processes import parent_of
 
 
 @pytest.mark.parametrize("argv, status, words", [
@@ -177,8 +180,12 @@ def test_init_is_out_of_reach(postern, isolation):
         "memory": "open(f'/proc/{os.getppid()}/mem')",
         "descriptors": "os.readlink(f'/proc/{os.getppid()}/fd/3')",
         "ptrace": "call('ptrace', 0x4206, os.getppid(), 0, 0)",
-        "signal": "os.kill(os.getppid(), 0)",
     }))
+    # Where Landlock is too old to refuse them, a PID namespace's init ignores these signals.
+    is_refused = isolation == "fallback" or LANDLOCK_ABI >= ABI_SIGNALS
+    signals = {name: f"os.kill(os.getppid(), {signal.Signals[name]:d})"
+               for name in ("SIGSTOP", "SIGKILL")}
+    assert inside(postern, signals) == dict.fromkeys(signals, "EPERM" if is_refused else "ok")
     # The files in /proc of a process that is not dumpable are root's.
     postern.sh("test -O /proc/$$/environ && ! test -O /proc/$PPID/environ").ok()
     assert postern.sh("tr -d '\\0' < /proc/$PPID/cmdline").ok() == "postern-init"
@@ -200,7 +207,7 @@ def test_processes_outside_are_out_of_reach(postern, isolation, abi):
         "variables": f"open('/proc/{pid}/environ')",
     })
     if isolation == "namespaces":
-        assert len(postern.sh("echo /proc/[0-9]*").ok().split()) == len(["init", "sh"])
+        assert len(postern.sh("echo /proc/[0-9]*").ok().split()) == len(["init", "starter", "sh"])
 
 
 @on_kernels(5)
@@ -307,13 +314,17 @@ def test_a_set_up_that_hangs_is_given_up(postern, workspace):
 def test_an_init_that_hangs_and_cannot_be_reaped_is_left_behind(postern):
     """A tracer holds back the news of its death, as a file system that does not answer would."""
     process = postern.start("run", "true", wrapper=denying("pivot_root:notify"),
-                            env={"POSTERN_TEST_SETUP_SPEEDUP": 60})
+                            env={"POSTERN_TEST_SETUP_SPEEDUP": 20})
 
     def waiting_init():
-        for supervisor in process.children():
-            for pid in Path(f"/proc/{supervisor}/task/{supervisor}/children").read_text().split():
-                if Path(f"/proc/{pid}/uid_map").read_text():
-                    return int(pid)
+        # The supervisor's other children are probes, which end at any moment.
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            for supervisor in process.children():
+                children = Path(f"/proc/{supervisor}/task/{supervisor}/children").read_text()
+                for each in (Path("/proc", pid) for pid in children.split()):
+                    is_init = re.search(r"^NSpid:.*\t1$", (each / "status").read_text(), re.M)
+                    if is_init and (each / "uid_map").read_text():
+                        return int(each.name)
 
     init, seize = wait_for(waiting_init), 0x4206
     assert ctypes.CDLL(None).ptrace(seize, init, None, None) == 0
@@ -329,13 +340,11 @@ def test_a_descriptor_above_the_limit_is_not_inherited_without_close_range(poste
                   wrapper=denying("close_range:EPERM") + hold) == {"read": "EBADF"}
 
 
-def parent_of(pid):
-    return int(Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[1])
-
-
 @pytest.mark.parametrize("isolation, victim", [
     ("namespaces", 0), ("namespaces", 1), ("fallback", 0), ("fallback", 1), ("fallback", 2),
-], indirect=["isolation"], ids=["supervisor", "init", "its-supervisor", "keeper", "its-init"])
+    ("fallback", 3),
+], indirect=["isolation"],
+    ids=["supervisor", "init", "its-supervisor", "keeper", "broker", "its-init"])
 def test_no_process_or_file_outlives_a_kill_of(postern, isolation, victim, marker):
     process = start_daemons(postern, marker)
     line = [running(marker)[0]]
@@ -343,6 +352,7 @@ def test_no_process_or_file_outlives_a_kill_of(postern, isolation, victim, marke
         line.insert(0, parent_of(line[0]))
     os.kill(line[victim], signal.SIGKILL)
     if victim > 0:
-        assert process.wait(30) == 125 and "init process was killed" in process.err
+        assert process.wait(30) == 125 and "process was killed" in process.err
         assert running(marker) == []
-    wait_for(lambda: not running(marker) and not os.listdir("/tmp"), "the clean-up")
+    wait_for(lambda: not running(marker) and not os.listdir("/tmp"),
+             lambda: f"the clean-up of {running(marker)} and {os.listdir('/tmp')}")

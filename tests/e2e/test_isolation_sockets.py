@@ -9,6 +9,7 @@ import pytest
 
 from attempts import assert_all_work, assert_none_works, inside, outside
 from degraded import PYTHON, WSL, cap_landlock, on_kernels
+from rig.messages import MESSAGES, message_socket
 
 
 @pytest.fixture
@@ -55,6 +56,8 @@ def test_outside_sockets_are_unreachable(postern, isolation, abi, flags, workspa
 @on_kernels(5)
 def test_sockets_made_inside_work(postern, isolation, abi):
     cap_landlock(postern, abi)
+    with message_socket() as sample:
+        own_type = sample.type
     assert_all_work(inside(postern, {
         "workspace": "talk(serve(AF_UNIX, 'own'))",
         "temporary": "talk(serve(AF_UNIX, os.environ.get('TMPDIR', '/tmp') + '/own'))",
@@ -66,7 +69,7 @@ def test_sockets_made_inside_work(postern, isolation, abi):
         "pair": "a, b = socketpair(); a.send(b'x'); b.recv(1)",
         "thread": "from concurrent.futures import ThreadPoolExecutor as P; "
                   "P().submit(talk, serve(AF_UNIX, 'threaded')).result()",
-        "postern's": "socket(AF_UNIX, SOCK_SEQPACKET).connect(os.environ['POSTERN_SOCKET'])",
+        "postern's": f"socket(AF_UNIX, {own_type:d}).connect(os.environ['POSTERN_SOCKET'])",
     }))
 
 
@@ -106,7 +109,7 @@ def test_a_full_backlog_inside_does_not_hold_up_the_supervisor(postern, isolatio
     assert (result.returncode, result.stdout) == (124, "up\n")
 
 
-LINGER = """
+LINGER = MESSAGES + """
 import contextlib, os, struct
 from socket import *
 server = create_server(("127.0.0.1", 0))
@@ -115,16 +118,17 @@ stuck.setsockopt(SOL_SOCKET, SO_LINGER, struct.pack("ii", 1, 600))
 with contextlib.suppress(BlockingIOError):
     while stuck.send(bytes(1 << 20), MSG_DONTWAIT):
         pass
-supervisor = socket(AF_UNIX, SOCK_SEQPACKET)
+supervisor = message_socket()
 supervisor.connect(os.environ["POSTERN_SOCKET"])
 input("ready")
 try:
-    send_fds(supervisor, [b"x"], [stuck.fileno()])
+    send_message(supervisor, b"x", [stuck.fileno()])
     stuck.close()
 except PermissionError:
-    supervisor.send(b"x")
+    send_message(supervisor, b"x")
 print("sent")
 supervisor.recv(1)
+os._exit(0)  # Python would close the socket on its way out, and linger itself.
 """
 
 

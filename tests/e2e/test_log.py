@@ -2,16 +2,16 @@
 import json
 import os
 import re
-import socket
 import subprocess
 import sys
 import time
 from datetime import datetime, timezone
-from html.parser import HTMLParser
 
 import pytest
 
 from rig import machine, wait_for, write
+from rig.messages import message_socket, receive_message, send_message
+from rig.page import Page
 from rig.processes import PATIENCE
 
 ENCODED = "4157535f5345435245545f4b4559.x.test"
@@ -113,20 +113,6 @@ def test_suggestions_are_narrow_and_load(postern, log, tmp_path):
     saved = write(tmp_path / "suggested.ini", ini)
     postern("check", "--config", saved, "b.cdn.test", "git.test:22").ok()
     assert postern("check", "--config", saved, "git.test").returncode == 1
-
-
-class Page(HTMLParser):
-    def __init__(self, text):
-        super().__init__()
-        self.tags, self.attributes, self.text = set(), set(), ""
-        self.feed(text)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        self.attributes.update(name for name, _ in attributes)
-
-    def handle_data(self, data):
-        self.text += data
 
 
 def test_logged_text_stays_text(postern, log, tmp_path):
@@ -321,7 +307,7 @@ def test_a_sandbox_can_follow_its_run(postern):
 def supervisor(postern, scratch):
     """A socket that postern takes for that of a sandbox's supervisor."""
     path = scratch / "socket"
-    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
+    with message_socket() as listener:
         listener.settimeout(PATIENCE)
         listener.bind(str(path))
         path.chmod(0o777)
@@ -342,7 +328,7 @@ def test_following_inside_prints_equal_records_once_each(postern, supervisor, sc
     twins = 2 * line("twin.test")
     for number, text in enumerate([twins, twins + line("last.test")]):
         with supervisor.accept()[0] as link, write(scratch / str(number), text).open() as copy:
-            assert link.recv(1) == b"L"
-            socket.send_fds(link, [b"\0"], [copy.fileno()])
+            assert receive_message(link)[0] == b"L"
+            send_message(link, b"\0", [copy.fileno()])
     follower.wait_output("last.test")
     assert follower.out.count('"twin.test"') == 2

@@ -1,4 +1,4 @@
-"""postern(1): its examples, and what it says of the program that no other file tests."""
+"""postern(1): its tasks, and what it says of the program that no other file tests."""
 import re
 import signal
 import socket
@@ -12,7 +12,7 @@ PAGE = (SOURCE / "man/postern.1").read_text()
 
 def example(title):
     """The lines under a title, with test hosts in place of real ones."""
-    lines = re.search(rf"^{title}:\n\.Bd .*?\n(.*?)^\.Ed", PAGE, re.M | re.S)[1]
+    lines = re.search(rf"^\.Ss {title}\n\.Bd .*?\n(.*?)^\.Ed", PAGE, re.M | re.S)[1]
     return lines.replace("example.com", "example.test").replace("api.github.com", "api.test")
 
 

@@ -1,14 +1,10 @@
-"""Presets, the first config, and rules brought from other tools."""
+"""Presets and the first config."""
+import json
+import re
 import time
 
 import pytest
 from rig import SOURCE, write
-
-SAMPLES = SOURCE / "tests/fuzz/seeds/import"
-
-
-def rules_in(text):
-    return [line for line in text.splitlines() if " = " in line and not line.startswith("#")]
 
 
 def test_presets_lists_and_shows_built_in_ones_and_the_users(postern):
@@ -42,16 +38,17 @@ def test_a_presets_name_is_at_most_64_bytes(postern):
     assert "at most 64" in postern("check", "--allow", "@" + "p" * 65, "a.test").stderr
 
 
-@pytest.mark.parametrize("agent, key, folder", [
-    ("claude", "ANTHROPIC_API_KEY", "CLAUDE_CONFIG_DIR"),
-    ("codex", "OPENAI_API_KEY", "CODEX_HOME"),
-    ("gemini", "GEMINI_API_KEY", "GEMINI_CLI_HOME"),
+@pytest.mark.parametrize("agent, key, folder, login", [
+    ("claude", "ANTHROPIC_API_KEY", "CLAUDE_CONFIG_DIR", ".credentials.json"),
+    ("codex", "OPENAI_API_KEY", "CODEX_HOME", "auth.json"),
+    ("gemini", "GEMINI_API_KEY", "GEMINI_CLI_HOME", ".gemini/oauth_creds.json"),
+    ("opencode", "OPENCODE_API_KEY", "HOME", ".local/share/opencode/auth.json"),
 ])
-def test_an_agents_preset_brings_its_key_and_a_lasting_folder(postern, home, agent, key, folder):
+def test_an_agents_preset_brings_its_key_and_one_login(postern, home, agent, key, folder, login):
     (home / "other").mkdir()
     flags = "--allow", f"@{agent}"
-    postern.sh(f'echo "${key}" > "${folder}/login"', *flags, env={key: "k"}).ok()
-    assert postern.sh(f'cat "${folder}/login"', *flags, cwd=home / "other").ok() == "k\n"
+    postern.sh(f'echo "${key}" > "${folder}/{login}"', *flags, env={key: "k"}).ok()
+    assert postern.sh(f'cat "${folder}/{login}"', *flags, cwd=home / "other").ok() == "k\n"
     assert postern.sh(f'echo "${key}"', env={key: "k"}).ok() == "\n"
 
 
@@ -74,6 +71,25 @@ def test_init_asks_real_npm_from_outside_the_workspace(postern, home, workspace)
     inside = postern.sh("npm config get registry @corp:registry && cat ~/.npmrc").ok()
     assert "registry=https://mirror.test:8443/npm/\n@corp:registry=https://corp.test/\n" in inside
     assert "hunter2" not in shown + inside
+
+
+def test_init_carries_the_registries_that_pnpm_and_yarn_have_apart_from_npm(postern, home):
+    fake_tool(home / "bin", "npm", 'registry = "https://npm.test/"')
+    fake_tool(home / "bin", "yarn", "")
+    fake_tool(home / "bin", "pnpm", json.dumps({
+        "@corp:registry": "https://ada:hunter2@corp.test/", "@jsr:registry": "https://x.jsr.io/",
+        "other": {"registry": "https://other.test/"}, "registry": "https://pnpm.test/"}, indent=2))
+    write(home / ".yarnrc", '"@old:registry" "https://old.test/"\r\n')
+    write(home / ".yarnrc.yml", "npmScopes:\n  new:\n    npmAuthToken: hunter2\n"
+          "    npmRegistryServer: 'https://new.test'\nnpmRegistryServer: https://yarn.test\n")
+    shown = postern("init", "--yes", env={"PATH": f"{home}/bin:/usr/bin:/bin"}).ok()
+    postern("check", *(f"{name}.test" for name in "npm pnpm corp old new yarn".split())).ok()
+    inside = postern.sh("env; cd; cat .config/pnpm/auth.ini .yarnrc .yarnrc.yml").ok()
+    assert {"npm_config_registry=https://npm.test/", "pnpm_config_registry=https://pnpm.test/",
+            "YARN_NPM_REGISTRY_SERVER=https://yarn.test", "@corp:registry=https://corp.test/",
+            '"@old:registry" "https://old.test/"', '    npmRegistryServer: "https://new.test"',
+            } <= set(inside.splitlines())
+    assert not re.search("hunter2|other.test|jsr|YARN_REGISTRY", shown + inside)
 
 
 def test_init_carries_cargos_and_mavens_mirrors_inside(postern, home):
@@ -190,79 +206,3 @@ def test_init_replaces_only_a_preset_that_starts_with_its_mark(postern, home):
     assert "= a.test" in ask_go(postern, home, "echo https://a.test").stdout
     path.write_text("# Mine\n" + path.read_text())
     assert "Keeping your own" in ask_go(postern, home, "echo https://a.test").stdout
-
-
-def test_import_reads_settings_and_names_what_it_leaves(postern):
-    result = postern("import", SAMPLES / "settings.json")
-    assert rules_in(result.ok()) == [
-        "allow = docs.test", "allow = a.test", "allow = *.b.test", "deny = x.b.test",
-        "write = ~/notes", 'write = "~/my files"', "hide = ./.env", "hide = /srv/keys/",
-        "hide = ~/private", "protect = ./Makefile"]
-    for left in "Bash(make:*)", "docker", "allowedDomains[2]", "allowLocalBinding", "env:":
-        assert left in result.stderr
-    assert "hunter2" not in result.stderr
-    postern.config(result.stdout)
-    postern("check", "y.b.test").ok()
-    assert postern("check", "--read", "/srv/keys/a").returncode == 1
-
-
-def test_import_follows_what_squid_does_with_each_list(postern):
-    result = postern("import", SAMPLES / "squid.conf")
-    assert rules_in(result.ok()) == ["allow = .a.test", "allow = b.test", "deny = x.a.test"]
-    assert "/etc/squid/more" in result.stderr and "http_port" in result.stderr
-
-
-def test_import_keeps_a_continued_line_in_its_list(postern):
-    text = "acl bad dstdomain a.test \\\n # why\n b.test\nhttp_access deny bad\n"
-    result = postern("import", "-", input=text)
-    assert rules_in(result.ok()) == ["deny = a.test", "deny = b.test"]
-    assert "line 4" in result.stderr
-
-
-def test_import_takes_no_title_or_block_list_for_allowed_hosts(postern):
-    text = "\ufeffAllowed hosts\r\nA.test, a.test\r\n0.0.0.0 ads.test\r\n"
-    result = postern("import", "-", input=text)
-    assert rules_in(result.ok()) == ["allow = a.test"]
-    assert "line 1" in result.stderr and "line 3" in result.stderr
-    assert "deny = ads.test" in postern("import", "--deny", "-", input=text).ok()
-    fenced = '```\n{"network": {"deniedDomains": [\n"a.test"\n]}}\n```\n'
-    assert postern("import", "-", input=fenced).returncode == 2
-    assert postern("import", "-", input="").returncode == 1
-
-
-@pytest.mark.parametrize("text", [
-    ":: ads.test\n::1 ads.test\n",
-    '"deniedDomains": [\n"ads.test"\n]\n',
-    '```\r{"network": {"deniedDomains": [\r"ads.test"\r]}}\r```\r',
-])
-def test_import_never_turns_a_denial_into_an_allow(postern, text):
-    result = postern("import", "-", input=text)
-    assert result.returncode != 0 and result.stdout == ""
-
-
-def test_an_imported_path_cannot_add_a_line(postern):
-    text = r'{"filesystem": {"denyRead": ["a\n[network]\ntier=open"]}}'
-    result = postern("import", "-", input=text)
-    assert result.stdout == "" and "control character" in result.stderr
-
-
-def test_import_of_a_hosts_file_leaves_localhost_alone(postern):
-    text = "127.0.0.1 localhost\n::1 localhost\n:: ads.test\n"
-    assert rules_in(postern("import", "--deny", "-", input=text).ok()) == ["deny = ads.test"]
-
-
-def test_import_follows_1024_of_squids_lists(postern):
-    text = "acl n1023 dstdomain a.test\nhttp_access allow n1023\n"
-    text += "".join(f"http_access deny n0 n{number}\n" for number in range(1024))
-    assert rules_in(postern("import", "-", input=text).ok()) == ["deny = a.test"]
-    result = postern("import", "-", input=text + "http_access deny n1024\n")
-    assert result.returncode == 2 and "more than 1024 lists" in result.stderr
-
-
-def test_a_file_to_import_is_at_most_64_mib(postern, scratch):
-    path = write(scratch / "hosts", "a.test\n#".ljust(64 << 20, "x"))
-    assert rules_in(postern("import", path).ok()) == ["allow = a.test"]
-    with path.open("a") as file:
-        file.write("x")
-    result = postern("import", path)
-    assert result.returncode == 2 and "larger than 64 MiB" in result.stderr

@@ -11,7 +11,7 @@ import pytest
 
 from rig import wait_for
 from rig.peers import (catch_up, descriptors, echoes, heap_kib, is_readable, is_sanitized,
-                       proxy_pid, read_all, reset, status_field)
+                       proxy_pid, read_all, reset, status_field, threads)
 from rig.postern import read_head
 
 
@@ -94,7 +94,7 @@ def test_a_hanging_resolver_stalls_only_the_names_that_wait_for_it(postern):
     catch_up(proxy)
     head = proxy.request_tunnel("one-more.hang.test:7")[1]
     assert head.startswith("HTTP/1.1 503 ") and "waiting for the resolver" in head
-    assert int(status_field(proxy_pid(proxy), "Threads")) == 1 + 32
+    wait_for(lambda: len(threads(proxy_pid(proxy), "lookup")) == 32, "32 lookups")
     assert_in_order(proxy)
     for head in map(read_head, waiting):
         assert head.startswith("HTTP/1.1 504 ") and "resolver did not answer" in head
@@ -112,7 +112,9 @@ def test_slow_heads_give_up_their_places_when_the_proxy_is_full(postern):
     proxy = postern.proxy("--allow", "a.test:7", "--set", "proxy.max_connections=3")
     tunnel = proxy.tunnel("a.test:7")
     start = time.monotonic()
-    older, newer = proxy.connect(), proxy.connect()
+    older = proxy.connect()
+    time.sleep(0.2)
+    newer = proxy.connect()
     wait_for(lambda: proxy.status("a.test:7") == 200, timeout=20)
     assert time.monotonic() - start > 1.9
     assert older.recv(1) == b"" and not is_readable(newer) and echoes(tunnel)

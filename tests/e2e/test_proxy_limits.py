@@ -1,11 +1,12 @@
 """Both sides of the proxy's own limits. A limit in time must not fire early, and must then fire."""
 import socket
 import time
+from pathlib import Path
 
 import pytest
 
 from rig import wait_for
-from rig.peers import catch_up, descriptors, echoes, proxy_pid, read_all, status_field
+from rig.peers import catch_up, descriptors, echoes, proxy_pid, read_all, status_field, threads
 from rig.postern import read_head
 
 
@@ -54,7 +55,9 @@ def test_128_lookups_run_at_once(postern):
         for name in names:
             proxy.connect().sendall(f"CONNECT {name}:7 HTTP/1.1\r\n\r\n".encode())
         catch_up(proxy)
-        return int(status_field(proxy_pid(proxy), "Threads")) - 1
+        for thread in Path(f"/proc/{proxy_pid(proxy)}/task").iterdir():
+            wait_for(lambda: status_field(thread.name, "State") == "S", "a thread to have its name")
+        return len(threads(proxy_pid(proxy), "lookup"))
 
     assert threads_after_asking(f"n{n}.hang{n % 4}.test" for n in range(128)) == 128
     assert threads_after_asking(["one-more.hang.test"]) == 128

@@ -111,7 +111,7 @@ def test_a_later_rule_cannot_make_a_port_go_both_ways(postern):
     process = postern.start("run", "--publish", port, "--", "sh", "-c", "echo ready; sleep 60")
     process.wait_output("ready")
     postern.config(f"[network]\nallow = localhost:{port}\n[sandbox]\nmode = strict\n")
-    process.wait_output("applies from the next start")
+    process.wait_output("applies from the next launch")
     with socket.create_connection(("127.0.0.1", port), 30) as connection:
         assert connection.recv(1) == b""
     process.wait_output("remove one of the two")

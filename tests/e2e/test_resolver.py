@@ -75,7 +75,8 @@ def test_allowed_names_get_steady_synthetic_addresses(postern, host, log):
     (one,), (two,), (again,) = inside(
         postern, "show(lookup('ok.test'), lookup('a.ok.test'), lookup('OK.test.'))")
     assert one == again != two
-    assert ipaddress.ip_address(one) in ipaddress.ip_network("198.18.0.0/15")
+    assert ipaddress.ip_address(one) in ipaddress.ip_network("29.18.0.0/15")
+    assert ipaddress.ip_address(one).is_global, "or clients refuse it as request forgery"
     assert log.records() == []
     host.assert_saw_nothing()
 
@@ -106,7 +107,7 @@ show(*[(each[3] & 15, each[7]) for each in replies])
 def test_learning_and_asking_resolve_all_but_denied_names(postern, host, log, flag):
     new, denied = inside(postern, "show(lookup('new.test'), lookup('bad.test'))",
                          flag, "--deny", "bad.test")
-    assert new[0].startswith("198.18.") and denied == NO_SUCH_NAME
+    assert new[0].startswith("29.18.") and denied == NO_SUCH_NAME
     assert [each["reason"] for each in log.records()] == ["denied"]
     host.assert_saw_nothing()
 
@@ -118,11 +119,11 @@ def test_a_name_allowed_on_another_port_is_refused_at_the_connection(postern, ho
     host.assert_saw_nothing()
 
 
-def test_an_address_that_was_never_given_out_leads_nowhere(postern, host, log):
-    postern.python("import socket; socket.create_connection(('198.18.9.9', 80)).recv(1)",
-                   "--allow", "*")
-    log.wait(event="refused", host="198.18.9.9", reason="malformed")
-    host.assert_saw_nothing()
+def test_no_wildcard_covers_the_synthetic_addresses(postern):
+    postern.config("[network]\nallow = * 0.0.0.0/0\n")
+    result = postern("check", "29.19.9.9")
+    assert result.returncode == 1 and "reserved" in result.stdout
+    postern("check", "203.0.113.9").ok()
 
 
 def test_tcp_takes_queries_in_pieces_and_in_a_row(postern):

@@ -33,7 +33,7 @@ def test_a_secrets_source_has_at_most_16_kib(postern, home, source, size, status
 
 @pytest.mark.parametrize("tier", ["none", "open"])
 def test_no_secret_is_fetched_in_a_tier_that_cannot_use_it(postern, scratch, tier):
-    """A published port starts a proxy there, which must not hold the caller's variable either."""
+    """The proxy serves published ports there, and must not hold the caller's variable either."""
     postern.config(f"[secret TOKEN]\nhosts = a.test\nfrom = command touch {scratch}/fetched\n"
                    "[secret OTHER]\nhosts = a.test\n")
     process = postern.start("run", "--tier", tier, "--publish", "18473", "sh", "-c",
@@ -41,4 +41,4 @@ def test_no_secret_is_fetched_in_a_tier_that_cannot_use_it(postern, scratch, tie
                             env={"OTHER": "the-real-value"}).wait_output("up.")
     assert "the command gets none of them" in process.err and not (scratch / "fetched").exists()
     variables = linux.environment_of(wait_for(lambda: proxy_of(process)))
-    assert b"HOME=" in variables and b"the-real-value" not in variables
+    assert b"HOME=" not in variables and b"the-real-value" not in variables

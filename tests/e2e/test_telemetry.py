@@ -2,14 +2,13 @@
 import base64
 import json
 import re
-import socket
 import threading
 import time
 
 import pytest
 
-from rig import free_port, machine, wait_for
-from rig.postern import read_head
+from rig import machine, wait_for
+from rig.postern import Watched, read_head
 
 COLLECTOR = "http://otel.test:8080"
 MANUAL = (machine.CHECKOUT / "man/postern-log.5").read_text()
@@ -45,29 +44,6 @@ def collector(host):
     return Collector(host)
 
 
-class Watched:
-    """A proxy that serves metrics."""
-
-    def __init__(self, postern, *flags, **options):
-        self.postern, self.port = postern, free_port()
-        self.url = f"http://127.0.0.1:{self.port}"
-        self.proxy = postern.proxy("--set", f"proxy.metrics=127.0.0.1:{self.port}", *flags,
-                                   **options)
-        self.proxy.process.wait_port(self.port)
-
-    def get(self, path, *flags):
-        return self.postern.outside("curl", "-s", *flags, self.url + path).ok()
-
-    def value(self, name):
-        return int(re.search(rf"(?m)^postern_{re.escape(name)} (\d+)$", self.get("/metrics"))[1])
-
-    def wait(self, name, value):
-        wait_for(lambda: self.value(name) == value, lambda: self.get("/metrics"))
-
-    def connect(self):
-        return socket.create_connection(("127.0.0.1", self.port), 20)
-
-
 def faster(times):
     return {"POSTERN_TEST_TELEMETRY_SPEEDUP": str(times)}
 
@@ -92,7 +68,8 @@ def test_a_short_run_flushes_its_records(postern, host, collector, log, workspac
         "postern.event": "refused", "server.address": "no.test", "server.port": "80",
         "postern.via": "http", "postern.reason": "unlisted", "postern.hint": "allow = no.test",
         "postern.run": log.records()[0]["run"], "postern.command": "sh", "postern.count": "1",
-        "postern.workspace": str(workspace), "http.request.method": "GET"}
+        "postern.workspace": str(workspace), "http.request.method": "GET",
+        "postern.program": "curl"}
     assert abs(int(record["timeUnixNano"]) / 1e9 - time.time()) < 600
     assert (record["severityNumber"], record["severityText"]) == (13, "WARN")
     assert attributes(collector.accepted[0]["resource"])["service.name"] == "postern"
@@ -125,6 +102,16 @@ def test_a_bad_endpoint_gets_one_warning_and_stops_nothing(postern, host, url, c
     [warning] = [each for each in result.stderr.splitlines() if "telemetry" in each]
     assert result.returncode == 7 and url.split("/status")[0] in warning and cause in warning
     assert "/status" not in warning  # a path may hold a token
+
+
+@pytest.mark.parametrize("exporters, posts", [
+    ("console", False), ("none", False), ("logging,console", False), ("console, OTLP", True),
+    ("", True)])
+def test_the_variables_apply_only_if_otlp_is_among_the_exporters(postern, host, collector,
+                                                                 exporters, posts):
+    postern.sh("curl -s http://refused.test/", env={
+        "OTEL_LOGS_EXPORTER": exporters, "OTEL_EXPORTER_OTLP_ENDPOINT": "http://otel.test"})
+    assert bool(host.requests) == posts
 
 
 def test_the_probe_is_given_two_seconds(postern):

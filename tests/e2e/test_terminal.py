@@ -40,10 +40,6 @@ def test_job_control_works_in_a_confined_shell(shell):
 
 
 def test_the_size_follows_the_real_terminal(shell):
-    shell.type("trap 'stty size' WINCH; echo ready-$((1+1)); while sleep 0.05; do :; done")
-    shell.wait("ready-2")
-    shell.type("")
-    shell.keys("C-c")
     shell.type("sh -c 'stty size; while sleep 0.05; do stty size | grep 91 && exit; done'")
     shell.match(r"^\d+ 200$")
     shell.resize(91, 33)

@@ -2,6 +2,7 @@
 import contextlib
 import hashlib
 import random
+import re
 import socket
 import threading
 import time
@@ -272,3 +273,27 @@ def test_the_proxy_serves_without_landlock_or_user_namespaces(postern):
     assert echoes(proxy.tunnel("a.test:7"))
     assert status_field(proxy_pid(proxy), "Seccomp_filters") == "2"  # the wrapper's and its own
     assert "no Landlock, so the proxy process can read" in proxy.process.err
+
+
+def test_what_is_open_for_a_second_is_in_the_log_before_postern_is_killed(postern, log, scratch):
+    proxy = postern.proxy("--allow", ".test:*")
+    proxy.tunnel("brief.test:7").close()
+    began = time.monotonic()
+    proxy.tunnel("killed.test:7")
+    ending = [proxy.tunnel("ended.test:7") for _ in range(2)]
+    proxy.ask("GET http://plain.test/events HTTP/1.1\r\n\r\n")
+    opened = log.wait(event="opened", host="killed.test", port=7, via="connect", count=0)
+    assert time.monotonic() - began > 0.95 and opened["rule"] == "--allow"
+    log.wait(event="opened", host="plain.test", method="GET")
+    wait_for(lambda: len(log.records(event="opened", host="ended.test")) == 2)  # another worker's
+    for link in ending:
+        link.close()
+    wait_for(lambda: sum(each.get("count", 1) for each in log.records(host="ended.test")) == 2)
+    proxy.process.kill()
+    assert len(log.records(event="opened", host="ended.test")) == 2
+    assert [each["event"] for each in log.records(host="brief.test")] == ["allowed"]
+    assert [each["event"] for each in log.records(host="killed.test")] == ["opened"]
+    assert "killed.test" in postern("log", "--all").ok()
+    assert "killed.test" not in postern("log").ok() + postern("log", "--suggest").ok()
+    postern("log", "--all", "--html", scratch / "log.html").ok()
+    assert not re.search(r"\b(nan|inf)\b", (scratch / "log.html").read_text())

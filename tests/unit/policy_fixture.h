@@ -22,7 +22,7 @@ static inline struct policy *fixture_load(struct layer_texts texts, struct fault
 {
     static const char defaults[] = "[network]\ntier = proxy-only\n[sandbox]\nmode = workspace\n"
                                    "[filesystem]\ngit = read-only\n";
-    struct policy *policy = ledger_new_policy();
+    struct policy *policy = policy_new();
     struct loader loader = {.policy = policy, .fault = fault, .explains = true};
 
     if (policy == NULL || (policy->network.rules = table_new()) == NULL)
@@ -32,13 +32,13 @@ static inline struct policy *fixture_load(struct layer_texts texts, struct fault
                                      .config_folder = "/dev/null/config",
                                      .user_file = "/dev/null/config/postern.ini",
                                      .user_file_shown = "postern.ini"};
-    policy->ledger->workspace_trusted = texts.trusted;
+    policy->internal->workspace_trusted = texts.trusted;
     if (!fixture_read(&loader, LAYER_DEFAULT, "defaults", slice_of(defaults)) ||
         (texts.system && !fixture_read(&loader, LAYER_SYSTEM, "system", slice_of(texts.system))) ||
         (texts.user && !fixture_read(&loader, LAYER_USER, "user", slice_of(texts.user))) ||
         (texts.workspace &&
          !fixture_read(&loader, LAYER_WORKSPACE, "workspace", slice_of(texts.workspace))) ||
-        !apply_finish_service(&loader) || !apply_finish_network(&loader))
+        !apply_finish_api_keys(&loader) || !apply_finish_network(&loader))
         policy_release(&policy);
     return policy;
 }

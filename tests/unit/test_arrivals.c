@@ -4,8 +4,8 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "policy/time/arrivals.h"
-#include "policy/time/clock.h"
+#include "policy/base/arrivals.h"
+#include "policy/base/clock.h"
 
 struct trial {
     struct event_base *base;

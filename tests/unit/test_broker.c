@@ -10,11 +10,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "launcher/isolation/broker/copies.h"
-#include "launcher/isolation/broker/servers.h"
-#include "launcher/isolation/inet.h"
-#include "launcher/isolation/process/procfs.h"
-#include "policy/config/storage.h"
+#include "launcher/backend/inet.h"
+#include "launcher/linux/broker/servers.h"
+#include "launcher/linux/process/procfs.h"
+#include "policy/base/storage.h"
 
 static int shared_socket(int family, bool pinned)
 {
@@ -39,15 +38,19 @@ static void check_shared_port(int family, const struct address *address)
         print_message("this host has no such loopback address\n");
         skip();
     }
-    struct servers *servers =
-        servers_new(socket(AF_NETLINK, SOCK_RAW, NETLINK_SOCK_DIAG), &(struct list){0});
+    const int diag = socket(AF_NETLINK, SOCK_RAW, NETLINK_SOCK_DIAG);
+    if (diag < 0) {
+        print_message("sockets cannot be listed here, as under qemu-user\n");
+        skip();
+    }
+    struct servers *servers = servers_new(diag, &(struct list){0});
     assert_non_null(servers);
-    assert_true(servers_add(servers, copies_cookie(own)));
-    assert_true(servers_add(servers, copies_cookie(foreign)));
+    assert_true(servers_add(servers, own));
+    assert_true(servers_add(servers, foreign));
     assert_true(servers_own_port(servers, address, port));
     assert_int_equal(inet_listen(foreign, address, port), port);
     assert_false(servers_own_port(servers, address, port));
-    servers_free(servers);
+    free(servers);
 }
 
 TEST(a_shared_port_is_refused_though_the_dump_shows_no_stranger)

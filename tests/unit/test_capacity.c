@@ -17,7 +17,9 @@ TEST(connections_default_to_16384_where_descriptors_allow)
 TEST(sixteen_pipes_of_a_mebibyte_are_lent_and_no_more)
 {
     struct event_base *base = event_base_new();
-    struct pipes *pipes = pipes_new(base);
+    _Atomic size_t total = 0;
+    struct pipes *pipes = pipes_new(base, &total);
+    struct pipes *another_workers = pipes_new(base, &total);
     struct pipe *lent[16];
 
     for (size_t i = 0; i < COUNT_OF(lent); i++) {
@@ -26,11 +28,13 @@ TEST(sixteen_pipes_of_a_mebibyte_are_lent_and_no_more)
     }
     assert_int_equal(fcntl(lent[0]->in, F_GETPIPE_SZ), 1024 * 1024);
     assert_null(pipes_borrow(pipes));
+    assert_null(pipes_borrow(another_workers));
     pipes_return(pipes, lent[0]);
     assert_ptr_equal(pipes_borrow(pipes), lent[0]);
     for (size_t i = 0; i < COUNT_OF(lent); i++)
         pipes_return(pipes, lent[i]);
     pipes_free(pipes);
+    pipes_free(another_workers);
     event_base_free(base);
 }
 

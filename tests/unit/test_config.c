@@ -332,6 +332,29 @@ TEST(no_workspace_file_weakens_a_floor)
     }
 }
 
+static bool gets_token(struct layer_texts texts)
+{
+    AUTO_POLICY struct policy *policy = load(texts);
+    const bool gets = policy->sandbox.isolation == ISOLATION_TOKEN;
+
+    assert_int_equal(policy->warnings.count, !gets);
+    return gets;
+}
+
+TEST(only_the_user_chooses_the_token_and_not_against_the_system)
+{
+    static const char token[] = "[sandbox]\nisolation = token\n";
+    static const char *const bars[] = {"[network]\ntier = proxy-only", "[network]\nlocked = true",
+                                       "[network]\ndeny = example.org",
+                                       "[approval]\ndisable_yolo = true"};
+
+    assert_true(gets_token((struct layer_texts){.user = token}));
+    assert_false(gets_token((struct layer_texts){.system = token}));
+    assert_false(gets_token((struct layer_texts){.workspace = token, .trusted = true}));
+    for (size_t i = 0; i < COUNT_OF(bars); i++)
+        assert_false(gets_token((struct layer_texts){.system = bars[i], .user = token}));
+}
+
 TEST(the_system_file_is_a_floor_for_the_user_too)
 {
     static const char system[] =
@@ -449,6 +472,7 @@ int main(void)
         cmocka_unit_test(amounts_stop_at_their_bounds),
         cmocka_unit_test(every_built_in_preset_loads),
         cmocka_unit_test(no_workspace_file_weakens_a_floor),
+        cmocka_unit_test(only_the_user_chooses_the_token_and_not_against_the_system),
         cmocka_unit_test(the_system_file_is_a_floor_for_the_user_too),
         cmocka_unit_test(trust_shows_only_what_loosens_and_a_preset_brings_only_hosts),
         cmocka_unit_test(trust_masks_no_value_that_the_workspace_sets),

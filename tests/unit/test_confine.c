@@ -16,7 +16,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "policy/text/slice.h"
+#include "policy/base/slice.h"
 #include "proxy/process/confine.h"
 
 enum {
@@ -28,7 +28,7 @@ enum {
 struct scene {
     char folder[32], file[48];
     struct sockaddr_un address;
-    int inherited, listener;
+    int listener;
     pid_t test;
 };
 
@@ -43,7 +43,8 @@ static int set_scene(void **state)
     (void)snprintf(scene->file, sizeof(scene->file), "%s/file", scene->folder);
     (void)snprintf(scene->address.sun_path, sizeof(scene->address.sun_path), "%s/socket",
                    scene->folder);
-    scene->inherited = open(scene->file, O_RDWR | O_CREAT, 0600);
+    if (close(open(scene->file, O_RDWR | O_CREAT, 0600)) != 0)
+        return -1;
     scene->listener = socket(AF_UNIX, SOCK_STREAM, 0);
     (void)prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
     return bind(scene->listener, (struct sockaddr *)&scene->address, sizeof(scene->address)) |
@@ -53,7 +54,7 @@ static int set_scene(void **state)
 static int clear_scene(void **state)
 {
     struct scene *scene = *state;
-    const int result = close(scene->inherited) | close(scene->listener) | unlink(scene->file) |
+    const int result = close(scene->listener) | unlink(scene->file) |
                        unlink(scene->address.sun_path) | rmdir(scene->folder);
 
     free(scene);
@@ -89,11 +90,6 @@ static bool empties_a_file(const struct scene *scene)
 static bool changes_a_mode(const struct scene *scene)
 {
     return chmod(scene->file, 0600) == 0;
-}
-
-static bool uses_an_inherited_descriptor(const struct scene *scene)
-{
-    return write(scene->inherited, "x", 1) == 1;
 }
 
 static bool signals(const struct scene *scene)
@@ -142,8 +138,7 @@ static int attempt(const struct scene *scene, bool (*deed)(const struct scene *)
     int status = 0;
 
     if (child == 0) {
-        if (confined &&
-            !(confine_detach(scene->listener, scene->test, &fault) && confine_restrict(&fault)))
+        if (confined && !confine_restrict(&fault))
             _exit(NOT_CONFINED);
         _exit(deed(scene) ? DONE : PREVENTED);
     }
@@ -155,13 +150,14 @@ static int attempt(const struct scene *scene, bool (*deed)(const struct scene *)
 static void what_works_outside_fails_inside(void **state)
 {
     static bool (*const deeds[])(const struct scene *) = {
-        runs_a_program,        forks,
-        writes_a_file,         empties_a_file,
-        changes_a_mode,        signals,
-        reads_memory,          reads_limits,
-        reaches_a_unix_socket, uses_an_inherited_descriptor,
+        runs_a_program, forks,        writes_a_file, empties_a_file,        changes_a_mode,
+        signals,        reads_memory, reads_limits,  reaches_a_unix_socket,
     };
 
+    if (prctl(PR_GET_SECCOMP) < 0) {
+        print_message("there is no seccomp here, as under qemu-user\n");
+        skip();
+    }
     for (size_t i = 0; i < COUNT_OF(deeds); i++)
         if (attempt(*state, deeds[i], false) != DONE ||
             attempt(*state, deeds[i], true) != PREVENTED)

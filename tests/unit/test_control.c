@@ -1,5 +1,6 @@
 #include "tests/unit/unit.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include "proxy/control/outbox.h"
@@ -48,6 +49,11 @@ TEST(the_proxy_cannot_write_an_escalation_or_speak_for_another_run)
     assert_true(record_parse(&record, buffer_slice(&line)));
     assert_false(control_read_record(buffer_slice(&line), &record));
 
+    record_begin(&record, EVENT_FILE, VIA_NONE, NULL);
+    buffer_truncate(&line, 0);
+    record_format(&record, &line);
+    assert_false(control_read_record(buffer_slice(&line), &record));
+
     record_begin(&record, EVENT_ALLOWED, VIA_HTTP, NULL);
     (void)slice_copy(slice_of("0123abcd"), record.run, sizeof(record.run));
     (void)slice_copy(slice_of("/elsewhere"), record.workspace, sizeof(record.workspace));
@@ -61,14 +67,15 @@ TEST(the_proxy_cannot_write_an_escalation_or_speak_for_another_run)
 TEST(a_question_holds_nothing_that_a_terminal_obeys)
 {
     struct target target;
-    char client[RECORD_NAME_SIZE];
+    char program[RECORD_NAME_SIZE], client[RECORD_NAME_SIZE];
 
-    assert_true(control_read_question(slice_of("a.test:443 ci"), &target, client));
+    assert_true(control_read_question(slice_of("a.test:443 curl ci"), &target, program, client));
     assert_string_equal(target.host, "a.test");
     assert_string_equal(client, "ci");
-    assert_false(control_read_question(slice_of("a.test:443 \x1b[2J"), &target, client));
-    assert_false(control_read_question(slice_of("a\x1b.test:443 "), &target, client));
-    assert_false(control_read_question(slice_of("a.test "), &target, client));
+    assert_string_equal(program, "curl");
+    assert_false(control_read_question(slice_of("a.test:443 \x1b[2J "), &target, program, client));
+    assert_false(control_read_question(slice_of("a\x1b.test:443  "), &target, program, client));
+    assert_false(control_read_question(slice_of("a.test  "), &target, program, client));
 }
 
 #define PEM "-----BEGIN CERTIFICATE-----\nAb+/\nCd==\n-----END CERTIFICATE-----\n"
@@ -87,7 +94,7 @@ TEST(a_full_outbox_drops_records_but_no_answer)
     size_t count = 0;
     int ends[2];
 
-    assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends), 0);
+    assert_true(message_pair(ends, O_NONBLOCK));
 
     struct outbox *outbox = outbox_new(base, ends[0]);
     while (count < OUTBOX_MAX / 1000 &&

@@ -8,11 +8,12 @@
 #include <unistd.h>
 
 #include "logs/export/otlp.h"
-#include "policy/config/storage.h"
+#include "policy/base/clock.h"
+#include "policy/base/storage.h"
 #include "policy/net/table.h"
-#include "policy/time/clock.h"
 #include "proxy/telemetry/collector.h"
 #include "proxy/telemetry/exporter.h"
+#include "proxy/threads/thread.h"
 
 #define ACCEPTED "HTTP/1.1 200 OK\r\n\r\n"
 
@@ -40,7 +41,7 @@ static int set_up(void **state)
     struct bench *bench = *state = calloc(1, sizeof(*bench));
     struct endpoint *otlp = &bench->policy.telemetry.otlp;
 
-    bench->base = event_base_new();
+    bench->base = thread_new_loop();
     bench->dialer = dialer_new(bench->base, NULL);
     bench->listener = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     assert_true(bind(bench->listener, (struct sockaddr *)&address, size) == 0 &&
@@ -187,8 +188,8 @@ static void only_64_kib_of_a_reply_are_read(void **state)
 {
     for (int over = 0; over <= 1; over++) {
         AUTO_BUFFER struct buffer answer = {0};
-        buffer_printf(&answer, ACCEPTED "%*s}", 65536 + over,
-                      "{\"partialSuccess\":{\"rejectedLogRecords\":7}");
+        buffer_printf(&answer, ACCEPTED "%*s", 65536 + over,
+                      "{\"partialSuccess\":{\"rejectedLogRecords\":7}}");
 
         const struct post_result *result = post(*state, answer.at);
         assert_int_equal(result->outcome, POST_ACCEPTED);

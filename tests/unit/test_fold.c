@@ -197,7 +197,7 @@ TEST(a_denial_is_remembered_when_its_cause_makes_room)
         record.port = (uint16_t)port;
         record.reason = port == 0 ? REASON_DENIED : REASON_UNLISTED;
         assert_int_equal(summary_add(summary, &record), port == 0);
-        assert_int_equal(summary->hosts[0]->barred, port == CAUSES_MAX);
+        assert_int_equal(summary->hosts[0]->was_blocked, port == CAUSES_MAX);
     }
     assert_int_equal(summary->hosts[0]->cause_count, CAUSES_MAX);
 }
@@ -281,9 +281,32 @@ TEST(encoded_names_are_told_from_ordinary_ones)
         assert_true(suggest_looks_encoded(encoded[i]));
 }
 
+TEST(repeats_of_opened_take_half_of_its_own_budget_and_count_for_nothing)
+{
+    struct seen seen = {0};
+    struct fold *fold = fold_new(note, &seen);
+    struct record record = refusal(0, 0);
+
+    record.event = EVENT_OPENED;
+    for (unsigned i = 0; i < BUDGET; i++)
+        assert_int_equal(fold_add(fold, &record), i < BUDGET / 2);
+    for (unsigned i = 1; i <= BUDGET; i++) {
+        record = refusal(i, 0);
+        record.event = EVENT_OPENED;
+        assert_int_equal(fold_add(fold, &record), i <= BUDGET / 2);
+    }
+    record.event = EVENT_ALLOWED;
+    assert_true(fold_add(fold, &record) && add(fold, 0, 0));
+    fold_flush(fold);
+    assert_int_equal(seen.records, BUDGET + 2);
+    assert_int_equal(seen.events, 2);
+    fold_free(fold);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(repeats_of_opened_take_half_of_its_own_budget_and_count_for_nothing),
         cmocka_unit_test(a_flood_of_repeats_is_counted_in_few_records),
         cmocka_unit_test(an_event_is_new_again_after_a_quiet_window),
         cmocka_unit_test(past_the_budget_only_counts_are_written),

@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "policy/text/buffer.h"
+#include "policy/base/buffer.h"
 #include "proxy/tls/hello.h"
 #include "tests/unit/unit.h"
 

@@ -16,8 +16,8 @@
 
 #include "logs/report/reader.h"
 #include "logs/writer.h"
-#include "policy/config/storage.h"
-#include "policy/time/clock.h"
+#include "policy/base/clock.h"
+#include "policy/base/storage.h"
 
 #define LINE "{\"v\":1,\"time\":\"1970-01-01T00:00:00.000Z\",\"event\":\"allowed\",\"port\":1}\n"
 

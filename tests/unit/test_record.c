@@ -63,12 +63,11 @@ TEST(what_other_tools_write_is_read)
     struct record record;
 
     assert_true(record_parse(
-        &record,
-        slice_of(" { \"host\" : \"a.test\", \"new\": [{\"x\": \"]}\"}], \"port\": null,"
-                 "\"command\": \"\\u00e9\\ud83d\\udd11\\/\\u0000\", \"event\": \"allowed\","
-                 "\"time\": \"1970-01-01T01:00:01+01:00\", \"v\": 1 }\r\n")));
+        &record, slice_of(" { \"host\" : \"a.test\", \"new\": [{\"x\": \"]}\"}], \"port\": null,"
+                          "\"command\": \"\\u00e9\\ud83d\\udd11\\/\", \"event\": \"allowed\","
+                          "\"time\": \"1970-01-01T01:00:01+01:00\", \"v\": 1 }\r\n")));
     assert_string_equal(record.host, "a.test");
-    assert_string_equal(record.command, "\xc3\xa9\xf0\x9f\x94\x91/\xef\xbf\xbd");
+    assert_string_equal(record.command, "\xc3\xa9\xf0\x9f\x94\x91/");
     assert_int_equal(record.time_ms, 1000);
 }
 
@@ -83,6 +82,7 @@ TEST(damaged_lines_are_not_records)
         START ",\"reason\":\"why\"}",
         START "}" START "}",
         START ",}",
+        START ",\"host\":\"a.test\\u0000.b.test\"}",
         START ",\"host\":\"\\q\"}",
         "{\"v\":1,\"event\":\"refused\"}",
     };

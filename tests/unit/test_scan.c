@@ -7,12 +7,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "launcher/files/tree.h"
-#include "policy/files/gitconfig.h"
-#include "policy/files/layout.h"
-#include "policy/files/path.h"
+#include "launcher/workspace/survey/scan.h"
+#include "policy/base/path.h"
+#include "policy/base/tree.h"
+#include "policy/files/manifest.h"
 #include "policy/files/pattern.h"
-#include "policy/files/scan.h"
 
 static bool wants(void *context, const char *name)
 {
@@ -113,16 +112,16 @@ TEST(a_folder_that_is_locked_during_the_scan_is_reported)
     assert_int_equal(seteuid(user), 0);
 }
 
-TEST(a_plan_takes_8192_entries)
+TEST(a_manifest_takes_8192_facts)
 {
-    AUTO_PLAN struct plan *plan = calloc(1, sizeof(*plan));
+    static struct manifest manifest;
 
-    assert_non_null(plan);
     for (size_t i = 0; i < 8192; i++)
-        layout_add(plan, (struct entry){.kind = ENTRY_HIDE}, "/a", NULL);
-    assert_false(plan->failed || plan->overfull);
-    layout_add(plan, (struct entry){.kind = ENTRY_HIDE}, "/a", NULL);
-    assert_true(plan->failed && plan->overfull);
+        manifest_add(&manifest, (struct fact){.reason = REASON_HIDE_LINE}, "/a", NULL);
+    assert_false(manifest.failed || manifest.overfull);
+    manifest_add(&manifest, (struct fact){.reason = REASON_HIDE_LINE}, "/a", NULL);
+    assert_true(manifest.failed && manifest.overfull);
+    manifest_free(&manifest);
 }
 
 TEST(patterns_match_as_in_gitignore)
@@ -156,57 +155,14 @@ TEST(a_folder_sorts_right_before_what_it_holds)
     assert_true(path_within("/a/b", "/a") && path_within("/a", "/") && !path_within("/ab", "/a"));
 }
 
-TEST(git_config_loses_its_credentials)
-{
-    AUTO_BUFFER struct buffer out = {0};
-
-    gitconfig_without_credentials(slice_of("[user]\nname = a\n[github] token = x\nuser = b\n"
-                                           "[url \"https://x@h/\"]\ninsteadOf = h:\n"
-                                           "[http]\nextraHeader = \\\n x\n"),
-                                  &out);
-    assert_string_equal(buffer_text(&out), "[user]\nname = a\n[github]\nuser = b\n[http]\n");
-}
-
-TEST(git_config_is_parted_into_lines_as_git_parts_it)
-{
-    AUTO_BUFFER struct buffer out = {0};
-
-    gitconfig_without_credentials(slice_of("\xef\xbb\xbf[credential]\nhelper = x\n"
-                                           "[a]\nb = c:\\\\\ntoken = x\nd = e # \\\ntoken = x\n"),
-                                  &out);
-    assert_string_equal(buffer_text(&out), "[credential]\n[a]\nb = c:\\\\\nd = e # \\\n");
-}
-
-TEST(a_git_value_is_read_as_git_reads_it)
-{
-    static const char *const cases[][2] = {
-        {"[core]\nhooksPath = a b ; c\n", "a b"},
-        {"[core]\r\nhooksPath = \"a #\"/b\r\n", "a #/b"},
-        {"[core]\nhooksPath = a\\\"b\\\\c\\td\n", "a\"b\\c\td"},
-        {"[core]\nhooksPath = a/\\\nb\\\r\nc\n", "a/bc"},
-        {"[core]\n# \\\nhooksPath = \" a \" \n", " a "},
-        {"\xef\xbb\xbf[core] hookspath=a", "a"},
-    };
-
-    for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        AUTO_LIST struct list values = {0};
-        gitconfig_values(slice_of(cases[i][0]), "core", "hooksPath", &values);
-        assert_int_equal(values.count, 1);
-        assert_string_equal(values.at[0], cases[i][1]);
-    }
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_scan_remembers_but_misses_no_change),
         cmocka_unit_test(a_folder_that_is_locked_during_the_scan_is_reported),
-        cmocka_unit_test(a_plan_takes_8192_entries),
+        cmocka_unit_test(a_manifest_takes_8192_facts),
         cmocka_unit_test(patterns_match_as_in_gitignore),
         cmocka_unit_test(a_folder_sorts_right_before_what_it_holds),
-        cmocka_unit_test(git_config_loses_its_credentials),
-        cmocka_unit_test(git_config_is_parted_into_lines_as_git_parts_it),
-        cmocka_unit_test(a_git_value_is_read_as_git_reads_it),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -38,7 +38,7 @@ static int ask(struct bench *bench, const char *name, uint8_t type)
     AUTO_BUFFER struct buffer reply = {0};
     struct slice label;
 
-    bench->answerer.events = (struct stub_events){bench, judge, note};
+    bench->answerer.events = (struct stub_events){bench, judge, note, NULL};
     buffer_add(&query, (struct slice){"id\1\0\0\1\0\0\0\0\0\0", 12});
     for (struct slice rest = slice_of(name); rest.length > 0;) {
         (void)slice_cut(&rest, '.', &label);
@@ -72,10 +72,22 @@ TEST(a_name_keeps_its_address_and_shares_it_with_none)
     assert_int_equal(bench.last.event, EVENT_FAILED);
 
     assert_int_equal(ask(&bench, "N0.OK.test", QUERY_TYPE_A), REPLY_OK);
-    assert_memory_equal(bench.answer.bytes + 12, "\xc6\x12\1\0", 4);
-    bench.answer.bytes[14] = 0;
+    assert_memory_equal(bench.answer.bytes + 12, "\x1d\x12\0\1", 4);
+    assert_int_equal(address_classify(&bench.answer), ADDRESS_RESERVED);
+    bench.answer.bytes[15] = 0;
     assert_null(names_find(names, &bench.answer));
     names_clear(names);
+}
+
+TEST(an_address_that_was_never_given_out_stands_for_no_name)
+{
+    struct bench bench = {0};
+
+    assert_int_equal(ask(&bench, "a.ok.test", QUERY_TYPE_A), REPLY_OK);
+    bench.answer.bytes[15]++;
+    assert_true(names_is_synthetic(&bench.answer));
+    assert_null(names_find(&bench.answerer.names, &bench.answer));
+    names_clear(&bench.answerer.names);
 }
 
 TEST(one_lookup_makes_one_record)
@@ -159,6 +171,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_name_keeps_its_address_and_shares_it_with_none),
+        cmocka_unit_test(an_address_that_was_never_given_out_stands_for_no_name),
         cmocka_unit_test(one_lookup_makes_one_record),
         cmocka_unit_test(a_lookup_is_remembered_for_two_seconds_among_32),
         cmocka_unit_test(a_reply_is_never_answered),

@@ -12,7 +12,7 @@
 
 #include "launcher/terminal/console.h"
 #include "launcher/terminal/device.h"
-#include "policy/time/clock.h"
+#include "policy/base/clock.h"
 
 enum {
     PATIENCE_SECONDS = 20, /* then SIGALRM ends a test whose write has blocked */

@@ -1,8 +1,8 @@
 #include "tests/unit/unit.h"
 
-#include "policy/text/buffer.h"
-#include "policy/text/list.h"
-#include "policy/text/spelling.h"
+#include "policy/base/buffer.h"
+#include "policy/base/list.h"
+#include "policy/base/spelling.h"
 
 TEST(numbers_stop_at_their_bound)
 {

@@ -7,11 +7,13 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "proxy/tls/holdings.h"
+#include "policy/base/pack.h"
+#include "proxy/net/stream.h"
+#include "proxy/threads/thread.h"
+#include "proxy/tls/certificates.h"
 #include "proxy/tls/issue.h"
 #include "proxy/tls/library.h"
 #include "proxy/tls/material.h"
-#include "proxy/tls/parcel.h"
 #include "proxy/tls/tls.h"
 #include "tests/unit/unit.h"
 
@@ -53,7 +55,7 @@ static void trust(struct tls_context *context, struct tls_context *signer)
 
     assert_true(tls_context_authority(signer, &pem, &fault));
     for (size_t i = 0; i < MATERIAL_KINDS; i++)
-        parcel_add(&material, i == MATERIAL_ROOTS ? buffer_slice(&pem) : slice_of(""));
+        pack_add(&material, i == MATERIAL_ROOTS ? buffer_slice(&pem) : slice_of(""));
     assert_true(tls_context_load(context, buffer_slice(&material), &fault));
 }
 
@@ -73,10 +75,12 @@ static bool shake(struct pair *pair, const char *asked, const char *posed)
     const struct target served = target_of(posed);
     struct fault fault;
 
-    pair->client = tls_connect(pair->context, (struct tls_carrier){pair->fds[0], pair->client, {0}},
-                               &wanted, &fault);
-    pair->server = tls_accept_as(
-        pair->context, (struct tls_carrier){pair->fds[1], pair->server, {0}}, &served, &fault);
+    pair->client =
+        tls_connect(pair->context, (struct tls_carrier){.fd = pair->fds[0], .outer = pair->client},
+                    &wanted, &fault);
+    pair->server = tls_accept_as(pair->context,
+                                 (struct tls_carrier){.fd = pair->fds[1], .outer = pair->server},
+                                 &served, &fault);
     for (int round = 0; round < 10; round++) {
         const enum tls_step client = tls_handshake(pair->client);
         if (tls_handshake(pair->server) == TLS_DONE && client == TLS_DONE)
@@ -228,7 +232,7 @@ static struct chain *leaf_of(struct tls_context *context, size_t number)
 
     (void)snprintf(host, sizeof(host), "h%zu.test", number);
     const struct target target = target_of(host);
-    return holdings_leaf(context, &target, &fault);
+    return certificates_leaf(context, &target, &fault);
 }
 
 TEST(keeps_a_bounded_number_of_leaves)
@@ -382,11 +386,87 @@ TEST(writes_nothing_before_the_host_is_verified)
     close_pair(&pair);
 }
 
+/* A stream whose owner takes all that it is given, as a download's does. */
+struct reader {
+    struct stream *stream;
+    struct buffer all;
+    size_t longest_turn;
+    bool is_secure, has_ended;
+};
+
+static void on_readable(void *context)
+{
+    struct reader *reader = context;
+    const size_t before = reader->all.length;
+    enum stream_status status = reader->is_secure ? STREAM_OK : stream_handshake(reader->stream);
+
+    reader->is_secure = status == STREAM_OK;
+    while (status == STREAM_OK && (status = stream_fill(reader->stream)) == STREAM_OK) {
+        buffer_add(&reader->all, stream_input(reader->stream));
+        stream_consume(reader->stream, SIZE_MAX);
+    }
+    assert_int_not_equal(status, STREAM_FAILED);
+    reader->has_ended = status == STREAM_ENDED;
+    if (reader->all.length - before > reader->longest_turn)
+        reader->longest_turn = reader->all.length - before;
+}
+
+/* Runs one round of the loop, or waits 10 ms for one. */
+static void run_round(struct event_base *base)
+{
+    assert_int_equal(event_base_loopexit(base, &(struct timeval){.tv_usec = 10000}), 0);
+    assert_true(event_base_loop(base, EVLOOP_ONCE) >= 0);
+}
+
+TEST(a_turn_takes_at_most_64_kib_and_no_tail_is_left_waiting)
+{
+    static const size_t bursts[] = {1, 4000, 16384, 32768, 32769, 49152, 98304, 1 << 20, 5};
+    static char sent[2 << 20];
+    const struct target target = target_of("a.test");
+    struct event_base *base = thread_new_loop();
+    struct pair pair = open_pair();
+    struct reader reader = {.stream = stream_new(base, dup(pair.fds[0]))};
+    struct fault fault;
+    size_t written = 0;
+
+    for (size_t i = 0; i < sizeof(sent); i++)
+        sent[i] = (char)(i * 31 + i / 251);
+    stream_own(reader.stream, on_readable, &reader);
+    assert_true(stream_secure(
+        reader.stream, tls_connect(pair.context, stream_carrier(reader.stream), &target, &fault)));
+    pair.server =
+        tls_accept_as(pair.context, (struct tls_carrier){.fd = pair.fds[1]}, &target, &fault);
+    on_readable(&reader);
+    for (int round = 0; round < 3000 && tls_handshake(pair.server) != TLS_DONE; round++)
+        run_round(base);
+    for (size_t i = 0, end = 0; i < COUNT_OF(bursts); i++) {
+        end += bursts[i];
+        for (int round = 0; round < 3000 && reader.all.length < end; round++) {
+            for (ssize_t count; written < end && (count = tls_write(pair.server, sent + written,
+                                                                    end - written)) > 0;)
+                written += (size_t)count;
+            run_round(base);
+        }
+        assert_int_equal(reader.all.length, end);
+    }
+    assert_memory_equal(reader.all.at, sent, written);
+    assert_in_range(reader.longest_turn, 16384, 65536);
+    assert_int_equal(tls_shutdown(pair.server), TLS_DONE);
+    for (int round = 0; round < 3000 && !reader.has_ended; round++)
+        run_round(base);
+    assert_true(reader.has_ended);
+    stream_free(reader.stream);
+    buffer_free(&reader.all);
+    close_pair(&pair);
+    event_base_free(base);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(carries_bytes_under_back_pressure),
         cmocka_unit_test(nests),
+        cmocka_unit_test(a_turn_takes_at_most_64_kib_and_no_tail_is_left_waiting),
         cmocka_unit_test(says_when_bytes_or_the_end_wait_inside),
         cmocka_unit_test(verifies_addresses_and_names),
         cmocka_unit_test(refuses_a_hello_for_another_host),

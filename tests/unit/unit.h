@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* cmocka 2 deprecates macros whose successors cmocka 1 lacks. The spelling is cmocka's. */
+#define CMOCKA_DISABLE_DEPRECTATION_WARNINGS
 #include <cmocka.h>
 
 /* Opens a test that has no state. */

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric import ec, utils
 from cryptography.x509.oid import NameOID
 
 PEM = serialization.Encoding.PEM
@@ -35,6 +35,12 @@ def _alternative_name(text):
         return x509.DNSName(text)
 
 
+def _suits_wine(pem):
+    """Wine 8 drops a root if either half of its signature starts with a zero byte: one in 128."""
+    signature = x509.load_pem_x509_certificate(pem.encode()).signature
+    return min(utils.decode_dss_signature(signature)).bit_length() > 248
+
+
 class Authority:
     """A fresh root. `pem` is its certificate."""
 
@@ -42,8 +48,10 @@ class Authority:
         self.name = _name(name)
         self.key = ec.generate_private_key(ec.SECP256R1())
         usage = x509.KeyUsage(True, False, False, False, False, True, True, False, False)
-        self.pem = self._sign(self.name, self.key, (-1, 30),
-                              [(x509.BasicConstraints(True, None), True), (usage, True)])
+        roots = (self._sign(self.name, self.key, (-1, 30),
+                            [(x509.BasicConstraints(True, None), True), (usage, True)])
+                 for _ in range(20))
+        self.pem = next(filter(_suits_wine, roots))
 
     def _sign(self, subject, key, days, extensions):
         now = datetime.datetime.now(datetime.timezone.utc)

@@ -7,6 +7,7 @@ import os
 import shutil
 import socket
 import ssl
+import threading
 from pathlib import Path
 
 from . import linux, machine, servers
@@ -78,7 +79,7 @@ class Host:
         self.www.mkdir(parents=True)
         self.site = Site(self.www)
         self.cleanup = contextlib.ExitStack()
-        self._contexts = {}
+        self._contexts, self._issuing = {}, threading.Lock()
         self._names = dict(self.NAMES)
         self._resolver = None
         self._connect()
@@ -112,9 +113,10 @@ class Host:
         self._start_resolver()
 
     def _context(self, *names):
-        if names not in self._contexts:
-            self._contexts[names] = self.ca.issue(self.state, *names).server_context()
-        return self._contexts[names]
+        with self._issuing:
+            if names not in self._contexts:
+                self._contexts[names] = self.ca.issue(self.state, *names).server_context()
+            return self._contexts[names]
 
     def _choose_certificate(self, connection, name, _):
         if name is not None:

@@ -28,9 +28,17 @@ CHECKOUT = Path(__file__).resolve().parents[3]
 # Where tests see the checkout. They count on an empty /tmp.
 SOURCE = Path("/srv/source") if CHECKOUT.is_relative_to("/tmp") else CHECKOUT
 STARTED_BY_ROOT = os.geteuid() == 0
+# Set for the suite, this variable makes every postern act as on a kernel with that Landlock ABI.
+ABI_VARIABLE = "POSTERN_TEST_LANDLOCK_ABI"
+ABI_CAP = {ABI_VARIABLE: os.environ[ABI_VARIABLE]} if ABI_VARIABLE in os.environ else {}
+# This one says that postern was built with --enable-portable.
+PORTABLE = {"POSTERN_PORTABLE": "1"} if "POSTERN_PORTABLE" in os.environ else {}
+LANDLOCK_ABI = min([linux.landlock_abi(), *map(int, ABI_CAP.values())])
 
 PRIVATE_FOLDERS = {"/home": 0o755, "/run": 0o755, "/srv": 0o755, str(POSTERN.parent): 0o755,
                    "/tmp": 0o1777, "/var/tmp": 0o1777, "/dev/shm": 0o1777}
+# What reset() leaves alone.
+KEPT = [SOURCE]
 
 
 def enter_suite():
@@ -155,11 +163,12 @@ def privileges():
 def environment():
     return {"PATH": f"{POSTERN.parent}:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin",
             "HOME": str(HOME), "USER": USER, "LOGNAME": USER, "SHELL": "/bin/bash",
-            "LANG": "C.UTF-8", "TERM": "xterm", "XDG_RUNTIME_DIR": str(RUNTIME)}
+            "LANG": "C.UTF-8", "TERM": "xterm", "XDG_RUNTIME_DIR": str(RUNTIME), **ABI_CAP,
+            **PORTABLE}
 
 
 def _remove(path):
-    if SOURCE.is_relative_to(path):
+    if any(each.is_relative_to(path) for each in KEPT):
         return
     if stat.S_ISDIR(path.lstat().st_mode):
         # A process that was just killed may still add a file.
@@ -181,5 +190,5 @@ def reset():
         _remove(SCRATCH)
     WORKSPACE.mkdir(parents=True)
     SCRATCH.mkdir()
-    RUNTIME.mkdir(mode=0o700)
+    RUNTIME.mkdir(mode=0o700, exist_ok=True)
     os.chdir(WORKSPACE)

@@ -1,12 +1,14 @@
 """What tests do with raw sockets, and what they read off the proxy process."""
+import contextlib
+import os
 import re
 import select
 import socket
 import struct
 from pathlib import Path
 
-from . import machine
-from .processes import wait_for
+from . import machine, wine
+from .processes import running, wait_for
 
 
 def read_all(connection):
@@ -40,11 +42,27 @@ def reset(connection):
 
 
 def catch_up(proxy):
-    """Returns once the proxy has read what was sent before: a refusal takes it several turns."""
+    """Returns once the proxy has read what was sent before, and so each worker has slept."""
     assert proxy.status("no port") == 400
+    pid = proxy_pid(proxy)
+    for thread in [pid, *threads(pid, "worker")]:
+        wait_for(lambda: status_field(thread, "State") == "S", "a worker to be idle")
+
+
+def threads(pid, name):
+    """The ids of a process's threads of that name."""
+    found = []
+    for task in Path(f"/proc/{pid}/task").iterdir():
+        with contextlib.suppress(OSError):
+            if (task / "comm").read_text() == f"{name}\n":
+                found.append(int(task.name))
+    return found
 
 
 def proxy_pid(proxy):
+    # Under Wine no process is another's child.
+    if wine.PROGRAM.exists():
+        return wait_for(lambda: running("postern-proxy"), "the proxy process")[0]
     return wait_for(proxy.process.children, "the proxy process")[0]
 
 
@@ -57,9 +75,9 @@ def heap_kib(pid):
 
 
 def descriptors(pid):
-    """The process is not dumpable, so only the size of its folder tells."""
-    return Path(f"/proc/{pid}/fd").stat().st_size
+    """The process is not dumpable, so only the real root may list its folder fd."""
+    return len(os.listdir(f"/proc/{pid}/fdinfo"))
 
 
 def is_sanitized():
-    return b"__asan_init" in Path(machine.POSTERN).read_bytes()
+    return re.search(rb"__[at]san_init", Path(machine.POSTERN).read_bytes()) is not None

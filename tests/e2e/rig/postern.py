@@ -64,6 +64,29 @@ class Proxy:
         return connection
 
 
+class Watched:
+    """A proxy that serves metrics."""
+
+    def __init__(self, postern, *flags, **options):
+        self.postern, self.port = postern, free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.proxy = postern.proxy("--set", f"proxy.metrics=127.0.0.1:{self.port}", *flags,
+                                   **options)
+        self.proxy.process.wait_port(self.port)
+
+    def get(self, path, *flags):
+        return self.postern.outside("curl", "-s", *flags, self.url + path).ok()
+
+    def value(self, name):
+        return int(re.search(rf"(?m)^postern_{re.escape(name)} (\d+)$", self.get("/metrics"))[1])
+
+    def wait(self, name, value):
+        wait_for(lambda: self.value(name) == value, lambda: self.get("/metrics"))
+
+    def connect(self):
+        return socket.create_connection(("127.0.0.1", self.port), 20)
+
+
 class Postern:
     """Runs postern, and other programs, as the test user.
 

@@ -12,8 +12,10 @@ from pathlib import Path
 
 from . import machine
 
-PATIENCE = 30
-SANITIZER_REPORT = re.compile(r"ERROR: \w+Sanitizer|\.[ch]:\d+:\d+: runtime error:")
+# Seconds to wait for what must happen. An emulated machine needs more.
+PATIENCE = int(os.environ.get("POSTERN_TEST_PATIENCE", 30))
+IS_EMULATED = "POSTERN_TEST_PATIENCE" in os.environ
+SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|FATAL): \w+Sanitizer|\.[ch]:\d+:\d+: runtime error:")
 
 
 def wait_for(condition, what="", timeout=PATIENCE):
@@ -61,6 +63,10 @@ def running(marker):
             if marker.encode() in (entry / "cmdline").read_bytes().replace(b"\0", b" "):
                 found.append(int(entry.name))
     return found
+
+
+def parent_of(pid):
+    return int(Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[1])
 
 
 def proxy_of(supervisor):

@@ -1,7 +1,0 @@
-/* Init: sets the sandbox up, starts the command, reaps, and leaves no process behind. */
-#pragma once
-
-#include "launcher/isolation/backend.h"
-
-/* Entered with every signal blocked. */
-_Noreturn void init_main(struct launch *launch);
