@@ -2,6 +2,7 @@
 
 Each figure is a median of interleaved rounds, with its range, and each ratio the median of the
 ratios within a round. Home, the workspace and the logs are on tmpfs.
+Where the kernel needs no broker, the rows with one need a build with --enable-test-hooks.
 srt takes part if it is on PATH or in build/srt:
     npm install --prefix build/srt @anthropic-ai/sandbox-runtime    (it needs socat and ripgrep)
 """
@@ -47,6 +48,7 @@ def enter(build):
         with place:
             Path("/proc/sys/net/ipv4/tcp_max_tw_buckets").write_text("0")
     host.start("load", "serve", relays.PORT, port=relays.PORT)
+    return host
 
 
 def main():
@@ -55,7 +57,8 @@ def main():
     search = f"{SOURCE}/build/srt/node_modules/.bin:{os.environ['PATH']}"
     # The rig prints each command that it runs.
     sys.stdout = open(os.devnull, "w")
-    enter(bench.build.resolve())
+    bench.host = enter(bench.build.resolve())
+    bench.has_test_hooks = b"POSTERN_TEST_LANDLOCK_ABI" in POSTERN.read_bytes()
     bench.srt = shutil.which("srt", path=search)
     processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     bench.report.say(f"{os.cpu_count()} x {processor[1] if processor else platform.machine()}, "

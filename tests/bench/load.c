@@ -2,11 +2,12 @@
  * Both ends of the benchmark's traffic, each on one thread.
  *
  *   load serve PORT
- *   load bulk|rate|idle COUNT MILLISECONDS ADDRESS PORT [CONNECT-REQUEST]
+ *   load bulk|rate|wait|idle COUNT MILLISECONDS ADDRESS PORT [CONNECT-REQUEST]
  *
  * A client sends one byte. The server answers DOWNLOAD with an endless stream, and echoes any
- * other. `bulk` prints bytes a second, `rate` tunnels a second; `idle` says when COUNT tunnels have
- * each carried a byte both ways, and then holds them for that long.
+ * other. `bulk` prints bytes a second, and `rate` tunnels a second. `wait` opens COUNT tunnels, one
+ * after another with that pause, and prints the milliseconds until each one's echo. `idle` says
+ * when COUNT tunnels have each carried a byte both ways, and then holds them for that long.
  */
 #include <arpa/inet.h>
 #include <err.h>
@@ -32,6 +33,7 @@ enum {
 enum mode {
     BULK,
     RATE,
+    WAIT,
     IDLE,
 };
 
@@ -169,27 +171,44 @@ static void advance(struct load *load, int fd, enum stage stage)
         return;
     }
     load->done += load->mode == BULK ? got : 1;
-    if (load->mode == RATE)
+    if (load->mode == RATE || load->mode == WAIT)
         close(fd);
     if (load->mode == RATE || (load->mode == IDLE && load->opened < load->count))
         open_tunnel(load);
 }
 
+static void take_events(struct load *load)
+{
+    struct epoll_event ready[BATCH];
+    const int count = epoll_wait(load->poller, ready, BATCH, PATIENCE_MS);
+
+    if (count == 0)
+        errx(1, "stalled");
+    for (int i = 0; i < count; i++)
+        advance(load, (int)(uint32_t)ready[i].data.u64, (enum stage)(ready[i].data.u64 >> 32));
+}
+
+static void time_each(struct load *load, double pause)
+{
+    while (load->opened < load->count) {
+        const double began = now();
+
+        open_tunnel(load);
+        while (load->done < load->opened)
+            take_events(load);
+        printf("%f\n", (now() - began) * 1000);
+        usleep((useconds_t)(pause * 1e6));
+    }
+}
+
 static void drive(struct load *load, double seconds)
 {
     const double began = now();
-    struct epoll_event ready[BATCH];
 
     while (load->opened < load->count && (load->mode != IDLE || load->opened < AT_ONCE))
         open_tunnel(load);
-    while (load->mode == IDLE ? load->done < load->count : now() < began + seconds) {
-        const int count = epoll_wait(load->poller, ready, BATCH, PATIENCE_MS);
-
-        if (count == 0)
-            errx(1, "stalled");
-        for (int i = 0; i < count; i++)
-            advance(load, (int)(uint32_t)ready[i].data.u64, (enum stage)(ready[i].data.u64 >> 32));
-    }
+    while (load->mode == IDLE ? load->done < load->count : now() < began + seconds)
+        take_events(load);
     if (load->mode != IDLE) {
         printf("%f\n", (double)load->done / (now() - began));
         return;
@@ -200,6 +219,7 @@ static void drive(struct load *load, double seconds)
 
 int main(int argc, char **argv)
 {
+    static const char *const modes[] = {[BULK] = "bulk", [RATE] = "rate", [WAIT] = "wait"};
     static struct load load = {.peer.sin_family = AF_INET};
 
     if ((load.poller = epoll_create1(0)) < 0)
@@ -210,11 +230,12 @@ int main(int argc, char **argv)
         serve(&load);
     }
     if (argc < 6 || inet_pton(AF_INET, argv[4], &load.peer.sin_addr) != 1)
-        errx(2, "usage: load bulk|rate|idle COUNT MILLISECONDS ADDRESS PORT [CONNECT-REQUEST]");
-    load.mode = strcmp(argv[1], "bulk") == 0 ? BULK : strcmp(argv[1], "rate") == 0 ? RATE : IDLE;
+        errx(2, "usage: load bulk|rate|wait|idle COUNT MILLISECONDS ADDRESS PORT [REQUEST]");
+    while (load.mode < IDLE && strcmp(argv[1], modes[load.mode]) != 0)
+        load.mode++;
     load.count = number(argv[2]);
     load.peer.sin_port = htons((uint16_t)number(argv[5]));
     load.request = argv[6];
-    drive(&load, (double)number(argv[3]) / 1000);
+    (load.mode == WAIT ? time_each : drive)(&load, (double)number(argv[3]) / 1000);
     return 0;
 }

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from rig import POSTERN, SCRATCH, free_port, write
 from rig.host import Host
+from rig.machine import SYSTEM_BUNDLE
 from rig.processes import Process, run
 
 NAME, PORT = "origin.test", 9000
@@ -13,8 +14,8 @@ CONNECT = f"CONNECT {NAME}:{PORT} HTTP/1.1\r\nHost: {NAME}:{PORT}\r\n\r\n"
 MOST_TUNNELS = 6000
 
 
-def postern(folder, port, names):
-    rules = "".join(f"allow = {name}:{PORT}\n" for name in names)
+def postern(folder, port, names, more=""):
+    rules = "".join(f"allow = {name}:{PORT}\n" for name in names) + more
     return [POSTERN, "proxy", "--listen", f"127.0.0.1:{port}", "--log", folder / "log",
             "--config", write(folder / "postern.ini", f"[network]\n{rules}")]
 
@@ -72,6 +73,13 @@ def haproxy(folder, port, _, splice=False, threads=None):
     """.rstrip() + "\n")]
 
 
+def mitmproxy(folder, port, _):
+    """Streaming, since it would otherwise keep a whole body before passing it on."""
+    return ["mitmdump", "--listen-host", "127.0.0.1", "--listen-port", port,
+            "--set", f"confdir={SCRATCH}/mitmproxy", "--set", "stream_large_bodies=1",
+            "--set", f"ssl_verify_upstream_trusted_ca={SYSTEM_BUNDLE}"]
+
+
 def load(mode, count, seconds, route=()):
     return ["load", mode, count, int(seconds * 1000), *route]
 
@@ -97,11 +105,13 @@ class Relay:
         self.folder = SCRATCH / f"relay-{port}"
         names = [f"host{n}.zone{n % 1000}.test" for n in range(rules - 1)]
         argv = configure(self.folder, port, [*names, NAME], **options)
+        self.url = f"http://127.0.0.1:{port}"
         self.route = ("127.0.0.1", port, *([] if configure is haproxy else [CONNECT]))
         began = time.perf_counter()
         self.process = Process(argv)
         self._await_listener(port)
-        run(load("idle", 1, 0.001, self.route)).ok()
+        if configure is not mitmproxy:
+            run(load("idle", 1, 0.001, self.route)).ok()
         self.start_seconds = time.perf_counter() - began
 
     def _await_listener(self, port):

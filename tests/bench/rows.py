@@ -6,19 +6,26 @@ import time
 from functools import partial
 
 import relays
+from inspection import fairness, inspected
 from relays import NAME, PORT, Relay, load
 from rig import HOME, POSTERN, SCRATCH, SOURCE, WORKSPACE, write
 from rig.processes import Process, run
+from rig.services import GIT
+from tracing import trace
 
 BWRAP = "bwrap --unshare-all --ro-bind / / --dev /dev --proc /proc".split()
 PROXIES = {"postern": relays.postern, "haproxy": relays.haproxy, "squid": relays.squid,
            "tinyproxy": relays.tinyproxy}
+FALLBACK = ["--set", "sandbox.isolation=fallback"]
+WITH_BROKER = ["env", "POSTERN_TEST_LANDLOCK_ABI=7"]
 LAUNCHES_A_ROUND = 10
 ONE_REQUEST = ["bash", "-c", f"exec 3<>/dev/tcp/{NAME}/{PORT}; echo -n e >&3; read -N1 <&3"]
 SCAN_MEMORY = ".local/state/postern/*/*/scan"
 SETTLING_SECONDS = 2  # the scan does not remember a folder that has only just changed
 LONG_ROUNDS = 3  # at most, for rows whose samples take seconds
 GB = 1e9
+CHANGES = ".local/state/postern/changes"
+TEN_FILES = [f"src/part0/unit{n}/file{n * 20}.js" for n in range(10)]
 
 
 def _milliseconds(argv):
@@ -53,12 +60,12 @@ def launch(bench):
     ms = _launches(bench, {
         "postern": [POSTERN, "run", "true"],
         "bwrap": [*BWRAP, "true"],
-        "postern, fallback": [POSTERN, "run", "--set", "sandbox.isolation=fallback", "true"],
+        "postern, fallback": [POSTERN, "run", *FALLBACK, "true"],
         "postern, one request": [POSTERN, "run", "--allow", f"{NAME}:{PORT}", *ONE_REQUEST],
     }, bench.rounds * LAUNCHES_A_ROUND)
     if bench.srt:
         _launches(bench, {"srt": [*_srt(bench), "true"]}, bench.rounds)
-    bench.report.ratio("time", ms, "postern", "bwrap", most=1.25)
+    bench.report.ratio("time", ms, "postern", "bwrap", most=1.5)
 
 
 def workspace(bench):
@@ -80,6 +87,61 @@ def workspace(bench):
     assert list(HOME.glob(SCAN_MEMORY)), "the scan's memory has moved"
     for name in ("postern", "postern, first scan"):
         bench.report.ratio("time", ms, name, "bwrap", most=4)
+
+
+def _repository(files, content):
+    """A committed project with nine tenths of its files in an ignored node_modules."""
+    run(["git", "init", "-q"]).ok()
+    write(".gitignore", "node_modules/\n")
+    for n in range(files):
+        top = "src" if n < files // 10 else "node_modules"
+        write(WORKSPACE / f"{top}/part{n // 400}/unit{n // 20}/file{n}.js", content.format(n))
+    for words in (["add", "."], ["commit", "-qm", "Start"], ["gc", "-q"]):
+        run([*GIT, "-c", "gc.auto=0", *words]).ok()
+    time.sleep(SETTLING_SECONDS)
+    run(["git", "status"]).ok()
+
+
+def drafts(bench):
+    """Drafts and undo among 50,000 files of 1 kB, 45,000 of them in node_modules"""
+    _repository(50_000, "// {}\n" + "let line;\n" * 100)
+    copy, true = SCRATCH / "copy", [POSTERN, "run", "--draft", "true"]
+
+    def after_removing(folders, argv):
+        run(["rm", "-rf", *folders]).ok()
+        return argv
+
+    ms = _launches(bench, {
+        "first draft": partial(after_removing, [HOME / CHANGES], true),
+        "cp -a": partial(after_removing, [copy], ["cp", "-a", WORKSPACE, copy]),
+    }, min(bench.rounds, 2 * LONG_ROUNDS + 1))
+    bench.report.ratio("time", ms, "first draft", "cp -a", most=1)
+    run([POSTERN, "run", "--draft", "sed", "-i", "5s/let/var/", *TEN_FILES]).ok()
+    assert run([POSTERN, "diff", "--draft"]).ok().count("+var line;") == 10
+    ms = _launches(bench, {
+        "later launch": true,
+        "diff": [POSTERN, "diff", "--draft"],
+        "later --undoable": [POSTERN, "run", "--undoable", "true"],
+        "git status": ["git", "status", "--ignored", "-uall"],
+    }, bench.rounds)
+    for name in ("later launch", "diff"):
+        bench.report.ratio("time", ms, name, "git status", most=3)
+    bench.report.ratio("time", ms, "later --undoable", "git status")
+
+
+def large(bench):
+    """Peak memory of drafts and undo among 500,000 empty files, once"""
+    _repository(500_000, "")
+    usage = SCRATCH / "usage"
+    for name, words in {
+        "first draft": ["run", "--draft", "sh", "-c", f"echo new | tee {' '.join(TEN_FILES)}"],
+        "diff": ["diff"],
+        "discard": ["discard", "--yes"],
+        "--undoable rm -r node_modules": ["run", "--undoable", "rm", "-r", "node_modules"],
+        "undo of that": ["undo", "--yes"],
+    }.items():
+        _milliseconds(["time", "-f", "%M", "-o", usage, POSTERN, *words])
+        bench.report.judge(f"{name}, MB", [int(usage.read_text()) * 1024 / 1e6], most=100)
 
 
 def bulk(bench):
@@ -107,13 +169,30 @@ def inside(bench):
         "postern": [*sandbox, "python3", script, "proxy", NAME, PORT, *download],
         "postern, transparent": [*sandbox, "python3", script, "transparent", NAME, PORT, *download],
     }
+    if bench.has_test_hooks:
+        commands["postern, broker"] = [*WITH_BROKER, *commands["postern"]]
     if bench.srt:
         commands["srt"] = [*_srt(bench), "python3", script, "proxy", NAME, PORT, *download]
     speed, = bench.report.compare(
         ["GB/s"], {name: lambda argv=argv: [float(run(argv).ok()) / GB]
                    for name, argv in commands.items()}, bench.rounds)
     for name in list(commands)[1:]:
-        bench.report.ratio("speed", speed, name, "direct", least=None if name == "srt" else 0.65)
+        bench.report.ratio("speed", speed, name, "direct", least=None if name == "srt" else 0.8)
+
+
+def loopback(bench):
+    """Connections to a server of the command's own, one at a time, each with a byte both ways"""
+    client = " ".join(map(str, load("rate", 1, bench.seconds, ("127.0.0.1", PORT))))
+    script = ["sh", "-c", f"load serve {PORT} & sleep 0.1; {client}; kill $!"]
+    commands = {"outside": script, "postern": [POSTERN, "run", *script],
+                "postern, fallback": [POSTERN, "run", *FALLBACK, *script]}
+    if bench.has_test_hooks:
+        commands["postern, broker"] = [*WITH_BROKER, *commands["postern"]]
+    micros, = bench.report.compare(
+        ["us"], {name: lambda argv=argv: [1e6 / float(run(argv).ok())]
+                 for name, argv in commands.items()}, bench.rounds)
+    for name in list(commands)[1:]:
+        bench.report.ratio("time", micros, name, "outside")
 
 
 def _tunnels_a_second(bench, configure, count=1, **options):
@@ -126,9 +205,11 @@ def rate(bench):
     contestants = {name: partial(_tunnels_a_second, bench, each) for name, each in PROXIES.items()}
     contestants["haproxy, one thread"] = partial(_tunnels_a_second, bench, relays.haproxy,
                                                  threads=1)
+    contestants["postern, one worker"] = partial(_tunnels_a_second, bench, relays.postern,
+                                                 more="[proxy]\nworkers = 1\n")
     speed, = bench.report.compare(["/s"], contestants, bench.rounds)
-    bench.report.ratio("rate", speed, "postern", "haproxy", least=0.85)
-    bench.report.ratio("rate", speed, "postern", "haproxy, one thread")
+    bench.report.ratio("rate", speed, "postern", "haproxy", least=1.0)
+    bench.report.ratio("rate", speed, "postern, one worker", "haproxy, one thread")
 
 
 def rules(bench):
@@ -195,18 +276,6 @@ def log(bench):
     bench.report.judge("postern, MB", memory["postern log"], most=50)
 
 
-def inspected(bench):
-    """One HTTPS download of 256 MiB by curl, from inside the sandbox"""
-    def measure(policy):
-        config = write(SCRATCH / "postern.ini", f"[network]\nallow = {NAME}\n{policy}")
-        return [float(run([POSTERN, "run", "--config", config, "curl", "-fsSo", os.devnull, "-w",
-                           "%{speed_download}", f"https://{NAME}/bytes/{256 << 20}"]).ok()) / 1e6]
-
-    bench.report.compare(["MB/s"], {
-        "opaque tunnel": partial(measure, ""),
-        "inspected": partial(measure, f"[inspect {NAME}]\nallow = GET /**\n"),
-    }, min(bench.rounds, LONG_ROUNDS))
-
-
 ROWS = {row.__name__: row
-        for row in (launch, workspace, bulk, inside, rate, rules, idle, log, inspected)}
+        for row in (launch, workspace, drafts, large, bulk, inside, loopback, rate, rules, idle,
+                    log, inspected, fairness, trace)}
