@@ -16,7 +16,7 @@ static bool allows(const struct policy *policy)
 static void check_edit(struct slice text, bool loads, bool remove)
 {
     AUTO_BUFFER struct buffer edited = {0};
-    const struct edit edit = {.deny = true, .remove = remove, .rule = "a.test"};
+    const struct edit edit = {.key = EDIT_DENY, .remove = remove, .rule = "a.test"};
     struct fault fault;
     bool changed = false;
 

@@ -23,16 +23,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct control message;
     struct target target;
-    char client[RECORD_NAME_SIZE];
+    char program[RECORD_NAME_SIZE], client[RECORD_NAME_SIZE];
 
     if (!control_decode(&message, (struct slice){(const char *)data, size}, 0, FROM_PROXY))
         return 0;
     if (message.kind < CONTROL_DONE)
         abort();
     check_record(message.body);
-    if (control_read_question(message.body, &target, client) &&
+    if (control_read_question(message.body, &target, program, client) &&
         (target.port == 0 || strpbrk(target.host, " \x1b\n") != NULL ||
-         strpbrk(client, "\x1b\n") != NULL))
+         strpbrk(program, "\x1b\n") != NULL || strpbrk(client, "\x1b\n") != NULL))
         abort();
     (void)control_is_certificate(message.body);
     return 0;

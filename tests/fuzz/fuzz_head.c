@@ -1,5 +1,4 @@
-/* A head that parses has no line break inside its parts, and parses the same without what follows.
- */
+/* A head that parses has no line break in its parts, and parses alike without what follows. */
 #include <stdlib.h>
 
 #include "proxy/http/rewrite.h"

@@ -9,7 +9,7 @@
 #include "logs/report/reader.h"
 #include "logs/report/suggest.h"
 #include "logs/report/table.h"
-#include "policy/config/storage.h"
+#include "policy/base/storage.h"
 #include "policy/net/table.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -53,6 +53,7 @@ static void check_suggestions(const struct summary *summary)
     require_only_text(&ini);
     for (struct slice rest = buffer_slice(&ini); slice_cut(&rest, '\n', &line);)
         require(line.length == 0 || line.at[0] == ';' || line.at[0] == '[' ||
+                slice_starts(line, "read = ") ||
                 (slice_starts(line, "allow = ") &&
                  target_parse(&target, slice_skip(line, strlen("allow = ")), PORT_HTTPS)));
 }
@@ -62,6 +63,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const struct slice bytes = {(const char *)data, size};
     const int fd = memfd_create("log", MFD_CLOEXEC);
     AUTO_SUMMARY struct summary *summary = summary_new();
+    AUTO_RUN_LIST struct run_list runs = {0};
     AUTO_BUFFER struct buffer page = {0};
     struct rules *rules = table_new();
     struct record record;
@@ -72,10 +74,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     while (reader_next(reader, &(struct filter){0}, &record, &fault) == READER_RECORD) {
         check_record(&record);
         (void)summary_add(summary, &record);
+        run_list_add(&runs, &record);
     }
     summary_judge(summary, rules);
     check_suggestions(summary);
-    html_report(summary, "a log", &page);
+    html_report(summary, &runs, "a log", &page);
     require_only_text(&page);
     require(strstr(page.at, "<script") == NULL);
     (void)otlp_rejected(bytes);

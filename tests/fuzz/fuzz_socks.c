@@ -31,5 +31,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     check(socks_parse_greeting, bytes);
     check(socks_parse_password, bytes);
     check(socks_parse_request, bytes);
+    check(socks_parse_reply, bytes);
     return 0;
 }

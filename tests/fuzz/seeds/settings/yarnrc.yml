@@ -1,0 +1,3 @@
+enableScripts: false
+npmPreapprovedPackages:
+  - a
