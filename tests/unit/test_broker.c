@@ -34,15 +34,11 @@ static void check_shared_port(int family, const struct address *address)
     AUTO_CLOSE int foreign = shared_socket(family, false);
     const uint16_t port = inet_listen(own, address, 0);
 
-    if (port == 0) {
-        print_message("this host has no such loopback address\n");
-        skip();
-    }
+    if (port == 0)
+        skip_because("this host has no such loopback address");
     const int diag = socket(AF_NETLINK, SOCK_RAW, NETLINK_SOCK_DIAG);
-    if (diag < 0) {
-        print_message("sockets cannot be listed here, as under qemu-user\n");
-        skip();
-    }
+    if (diag < 0)
+        skip_because("sockets cannot be listed here, as under qemu-user");
     struct servers *servers = servers_new(diag, &(struct list){0});
     assert_non_null(servers);
     assert_true(servers_add(servers, own));
@@ -111,10 +107,8 @@ TEST(descent_is_followed_for_4096_generations)
     }
     assert_int_equal(waitpid(child, &status, 0), child);
     assert_int_equal(nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS), 0);
-    if (WEXITSTATUS(status) == NO_NAMESPACE) {
-        print_message("changing the root needs a user namespace, which this host refuses\n");
-        skip();
-    }
+    if (WEXITSTATUS(status) == NO_NAMESPACE)
+        skip_because("changing the root needs a user namespace, which this host refuses");
     assert_int_equal(status, 0);
 }
 

@@ -154,10 +154,8 @@ static void what_works_outside_fails_inside(void **state)
         signals,        reads_memory, reads_limits,  reaches_a_unix_socket,
     };
 
-    if (prctl(PR_GET_SECCOMP) < 0) {
-        print_message("there is no seccomp here, as under qemu-user\n");
-        skip();
-    }
+    if (prctl(PR_GET_SECCOMP) < 0)
+        skip_because("there is no seccomp here, as under qemu-user");
     for (size_t i = 0; i < COUNT_OF(deeds); i++)
         if (attempt(*state, deeds[i], false) != DONE ||
             attempt(*state, deeds[i], true) != PREVENTED)
@@ -166,10 +164,8 @@ static void what_works_outside_fails_inside(void **state)
 
 static void only_the_resolvers_files_can_be_read(void **state)
 {
-    if (syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION) < 1) {
-        print_message("this kernel has no Landlock\n");
-        skip();
-    }
+    if (syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION) < 1)
+        skip_because("this kernel has no Landlock");
     assert_int_equal(attempt(*state, reads_a_file, false), DONE);
     assert_int_equal(attempt(*state, reads_a_file, true), PREVENTED);
     assert_int_equal(attempt(*state, reads_the_hosts_file, true), DONE);
